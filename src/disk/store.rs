@@ -115,10 +115,10 @@ impl Store {
 
     /// Runs `change` as one durable transaction, after any other writer's has ended.
     pub fn update<T>(&self, change: impl FnOnce(&mut Txn) -> Result<T>) -> Result<T> {
-        let mut txn = Txn { txn: self.env.write_txn().at("write to", self.env.path())?, db: self.db };
+        let mut txn = Txn { txn: None, store: self };
+        txn.begin()?;
         let result = change(&mut txn)?;
-        txn.txn.commit().at("write to", self.env.path())?;
-        Ok(result)
+        txn.commit().map(|()| result)
     }
 
     pub fn size_bytes(&self) -> Result<u64> {
@@ -195,24 +195,46 @@ impl View for Snapshot {
 }
 
 pub struct Txn<'s> {
-    txn: RwTxn<'s>,
-    db: Database,
+    txn: Option<RwTxn<'s>>,
+    store: &'s Store,
 }
 
-impl Txn<'_> {
+const IS_OPEN: &str = "a failed commit ends the change";
+
+impl<'s> Txn<'s> {
+    fn begin(&mut self) -> Result<()> {
+        self.txn = Some(self.store.env.write_txn().at("write to", self.store.env.path())?);
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.txn.take().expect(IS_OPEN).commit().at("write to", self.store.env.path())
+    }
+
+    /// Frees the memory of the changed pages. The change is then no longer all or nothing.
+    pub fn commit_so_far(&mut self) -> Result<()> {
+        self.commit().and_then(|()| self.begin())
+    }
+
+    #[inline]
+    fn open(&mut self) -> &mut RwTxn<'s> {
+        self.txn.as_mut().expect(IS_OPEN)
+    }
+
     #[inline]
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        Ok(self.db.put(&mut self.txn, key, value)?)
+        Ok(self.store.db.put(self.open(), key, value)?)
     }
 
     /// Puts a key that is greater than every other, without a search.
     #[inline]
     pub(crate) fn append(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        Ok(self.db.put_with_flags(&mut self.txn, PutFlags::APPEND, key, value)?)
+        Ok(self.store.db.put_with_flags(self.open(), PutFlags::APPEND, key, value)?)
     }
 
     pub(crate) fn last_key(&self) -> Result<Vec<u8>> {
-        Ok(self.db.last(&self.txn)?.map(|(key, _)| key.to_vec()).unwrap_or_default())
+        let (txn, db) = self.parts();
+        Ok(db.last(txn)?.map(|(key, _)| key.to_vec()).unwrap_or_default())
     }
 
     pub fn put_json(&mut self, key: &[u8], value: &impl Serialize) -> Result<()> {
@@ -220,19 +242,19 @@ impl Txn<'_> {
     }
 
     pub fn delete(&mut self, key: &[u8]) -> Result<()> {
-        self.db.delete(&mut self.txn, key)?;
+        self.store.db.delete(self.open(), key)?;
         Ok(())
     }
 
     /// Deletes the keys in `[from, until)`.
     pub fn delete_range(&mut self, from: &[u8], until: &[u8]) -> Result<()> {
-        self.db.delete_range(&mut self.txn, &(Bound::Included(from), Bound::Excluded(until)))?;
+        self.store.db.delete_range(self.open(), &(Bound::Included(from), Bound::Excluded(until)))?;
         Ok(())
     }
 }
 
 impl View for Txn<'_> {
     fn parts(&self) -> (&RoTxn<'_>, Database) {
-        (&self.txn, self.db)
+        (self.txn.as_ref().expect(IS_OPEN), self.store.db)
     }
 }

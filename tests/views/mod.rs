@@ -4,6 +4,7 @@ mod conformance;
 mod connectors;
 mod examples;
 mod incremental;
+mod overflow;
 mod scripts;
 mod stored;
 mod timed;

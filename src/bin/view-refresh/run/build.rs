@@ -64,6 +64,12 @@ enum Giver {
     Constants(usize),
 }
 
+/// A parked row's key is computed twice, so it must come out the same.
+fn by_key(operator: impl ByKey + 'static, plan: &Plan) -> Box<dyn Operator> {
+    let is_volatile = plan.op.expressions().iter().any(|(_, value)| value.is_volatile());
+    if is_volatile { Box::new(operator) } else { Box::new(Parking::new(operator)) }
+}
+
 impl<'a> Builder<'a> {
     fn spaces<const N: usize>(&mut self, refresh: &Refresh) -> [Space; N] {
         [(); N].map(|()| {
@@ -154,10 +160,12 @@ impl<'a> Builder<'a> {
                 Some(closing) => {
                     Box::new(Windows::new(aggregation, closing, may_retract, zone, self.spaces(refresh)))
                 }
-                None => Box::new(Grouping::new(aggregation, may_retract, zone, self.spaces::<1>(refresh)[0])),
+                None => {
+                    by_key(Grouping::new(aggregation, may_retract, zone, self.spaces::<1>(refresh)[0]), plan)
+                }
             },
             Op::Join(join) => match join.timing {
-                Timing::Always => Box::new(RegularJoin::new(join, plan, self.spaces::<1>(refresh)[0])),
+                Timing::Always => by_key(RegularJoin::new(join, plan, self.spaces::<1>(refresh)[0]), plan),
                 Timing::Interval(times, bounds) => {
                     Box::new(IntervalJoin::new(join, plan, times, bounds, self.spaces(refresh)))
                 }
@@ -167,12 +175,12 @@ impl<'a> Builder<'a> {
             },
             Op::Rank(rank) => match (plan.is_by_window(&rank.partition), self.spaces(refresh)) {
                 (false, [space]) if !may_retract && (rank.offset, rank.limit) == (0, Some(1)) => {
-                    Box::new(Latest::new(rank, true, space))
+                    by_key(Latest::new(rank, true, space), plan)
                 }
-                (is_by_window, [space]) => Box::new(TopN::new(rank, may_retract, is_by_window, space)),
+                (is_by_window, [space]) => by_key(TopN::new(rank, may_retract, is_by_window, space), plan),
             },
             Op::Normalize(key) => {
-                Box::new(Latest::new(&Rank::latest(plan, key), false, self.spaces::<1>(refresh)[0]))
+                by_key(Latest::new(&Rank::latest(plan, key), false, self.spaces::<1>(refresh)[0]), plan)
             }
             Op::Lookup(lookup) => {
                 self.mapper(LookUp::open(lookup, plan, &refresh.settings, self.settings)?, plan, refresh)

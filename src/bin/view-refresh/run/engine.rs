@@ -5,7 +5,6 @@ use rtdw::connector::Settings;
 use rtdw::disk::{Store, Txn};
 use rtdw::format::Chunk;
 use rtdw::job::{Emitted, Fold, Output, Stats};
-use rtdw::record::time;
 
 use super::build::{Builder, Constants, Mode};
 use super::decode::{Decoded, Decoder, Decoders};
@@ -13,9 +12,12 @@ use super::feed::{Feed, Flow};
 use super::graph::{self, Node};
 use super::memo::Memo;
 use super::operators::Sink;
+use super::overflow::Overflow;
 use super::state::{Counters, Disk, Pen};
 use crate::plan::Op;
 use crate::plan::script::Refresh;
+
+const PAGE_BYTES: usize = 4096;
 
 pub struct Engine {
     nodes: Vec<Node>,
@@ -28,7 +30,9 @@ pub struct Engine {
     store: Store,
     mode: Mode,
     counters: Counters,
+    /// What state may take.
     memory_bytes: usize,
+    overflow: Option<Overflow>,
     has_started: bool,
     /// Whether the first commit has something to do although no row comes, and whether time alone gives any one.
     is_due: bool,
@@ -83,6 +87,9 @@ impl Engine {
         }
         let is_by_clock =
             |plan: &&crate::plan::Plan| matches!(&plan.op, Op::Window { window, .. } if window.is_processing);
+        let (memory_bytes, plans) =
+            (settings.memory_bytes / 2, refreshes.iter().flat_map(|refresh| refresh.plan.nodes()));
+        let spills = plans.filter(|plan| plan.has_state()).count() + sinks.len();
         let engine = Engine {
             is_due: mode.restarts
                 || memo.replaced.is_some()
@@ -90,7 +97,8 @@ impl Engine {
             follows_clock: sql.idle_timeout.is_some()
                 || refreshes.iter().any(|refresh| refresh.plan.nodes().iter().any(is_by_clock)),
             counters: Counters::default(),
-            memory_bytes: settings.memory_bytes / 2,
+            memory_bytes,
+            overflow: mode.is_bounded.then(|| Overflow::new(&nodes, memory_bytes, spills)),
             has_started: false,
             expired: 0,
             nodes,
@@ -137,10 +145,51 @@ impl Engine {
     }
 
     fn write_state(&mut self, txn: &mut Txn, is_ahead: bool) -> Result<()> {
-        let mut pen = Pen { txn, is_ahead, now: time::now() };
+        let batch = (!self.mode.is_job).then_some((self.memory_bytes / 4 / PAGE_BYTES).max(256));
+        let mut pen = Pen::new(txn, is_ahead, batch);
         self.nodes.iter_mut().try_for_each(|node| node.operator.save(&mut pen))?;
         self.expired += pen.expire(self.memo.generation)?;
-        self.counters.bytes.set(0);
+        self.nodes.iter_mut().for_each(|node| node.bytes = 0);
+        Ok(())
+    }
+
+    fn store_state(&mut self, output: &mut Output) -> Result<()> {
+        self.flush(output)?;
+        self.store.clone().update(|txn| self.write_state(txn, self.mode.is_job))
+    }
+
+    /// Brings a run with an end back within its memory. The nodes before `first` have had all their rows.
+    fn relieve(&mut self, first: usize, output: &mut Output) -> Result<()> {
+        let is_over =
+            |overflow: &Overflow, nodes: &[Node], share| graph::bytes(nodes) > overflow.limit(nodes) / share;
+        let Some(overflow) = self.overflow.take_if(|overflow| is_over(overflow, &self.nodes, 1)) else {
+            return Ok(());
+        };
+        let large = overflow.large(&self.nodes, first);
+        overflow.shed(&mut self.nodes, first, &Disk::new(&self.store, &self.counters)?)?;
+        overflow.park(&mut self.nodes, &large);
+        if is_over(&overflow, &self.nodes, 2) {
+            self.store_state(output)?;
+            overflow.park(&mut self.nodes, &large);
+        }
+        self.overflow = Some(overflow);
+        Ok(())
+    }
+
+    /// Has each node in turn do what it left for the input's end.
+    fn resume(&mut self, output: &mut Output) -> Result<()> {
+        for at in 0..self.nodes.len() {
+            let mut has_more = true;
+            while has_more {
+                self.work(output, |_, flow| {
+                    graph::run(&mut flow.nodes[at..], flow.disk, flow.output, |operator, out| {
+                        has_more = operator.resume(out)?;
+                        if has_more { Ok(()) } else { operator.flush(out) }
+                    })
+                })?;
+                self.relieve(at + 1, output)?;
+            }
+        }
         Ok(())
     }
 
@@ -179,15 +228,16 @@ impl Fold<Decoded> for Engine {
             Some(waiting) => feeds[waiting].catch_up(flow),
         })?;
         let room = if self.mode.is_job { self.memory_bytes / 4 + (4 << 20) } else { 0 };
-        if self.counters.bytes.get() > self.memory_bytes + room {
-            self.flush(output)?;
-            self.store.clone().update(|txn| self.write_state(txn, self.mode.is_job))?;
+        if is_bounded {
+            self.relieve(0, output)?;
+        } else if graph::bytes(&self.nodes) > self.memory_bytes + room {
+            self.store_state(output)?;
         }
         Ok(())
     }
 
     fn is_full(&self) -> bool {
-        self.mode.is_job && self.counters.bytes.get() > self.memory_bytes
+        self.mode.is_job && graph::bytes(&self.nodes) > self.memory_bytes
     }
 
     fn is_due(&self) -> bool {
@@ -197,7 +247,7 @@ impl Fold<Decoded> for Engine {
     fn drain(&mut self, output: &mut Output) -> Result<()> {
         self.work(output, |feeds, flow| feeds.iter_mut().try_for_each(|feed| feed.end(flow)))?;
         self.is_due = true;
-        Ok(())
+        if self.mode.is_bounded { self.resume(output) } else { Ok(()) }
     }
 
     /// An idle table's time moves on with the others'.

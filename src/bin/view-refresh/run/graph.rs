@@ -28,6 +28,26 @@ pub trait Operator: Send {
         Ok(())
     }
 
+    /// Whether its result hangs on watermarks, or on the order of rows that do not take each other back.
+    fn minds_order(&self) -> bool {
+        true
+    }
+
+    /// Frees what memory it can by leaving work for the input's end, in a spill that may take `room` bytes.
+    fn shed(&mut self, _room: usize, _disk: &Disk) -> Result<()> {
+        Ok(())
+    }
+
+    /// Leaves all further rows for the input's end, if it can. Until then it neither flushes nor saves.
+    fn park(&mut self, _room: usize) -> bool {
+        false
+    }
+
+    /// Does a piece of the work that it has left for the input's end. Tells whether there is more.
+    fn resume(&mut self, _out: &mut Out) -> Result<bool> {
+        Ok(false)
+    }
+
     fn as_sink(&mut self) -> Option<&mut super::operators::Sink> {
         None
     }
@@ -44,6 +64,9 @@ pub struct Node {
     pub operator: Box<dyn Operator>,
     /// Their nodes are counted from the next one.
     pub parents: Vec<Port>,
+    /// Roughly the memory of its state, apart from that which it had when it was parked.
+    pub bytes: usize,
+    pub parked_bytes: usize,
     /// One for each input.
     watermarks: Vec<i64>,
     buffer: Rows,
@@ -60,8 +83,13 @@ pub struct Out<'a, 'o> {
 
 impl Node {
     pub fn new(operator: Box<dyn Operator>, inputs: usize) -> Node {
-        Node { operator, parents: Vec::new(), watermarks: vec![i64::MIN; inputs], buffer: Rows::default() }
+        let (parents, bytes, parked_bytes, buffer) = Default::default();
+        Node { operator, parents, bytes, parked_bytes, watermarks: vec![i64::MIN; inputs], buffer }
     }
+}
+
+pub fn bytes(nodes: &[Node]) -> usize {
+    nodes.iter().map(|node| node.bytes).sum()
 }
 
 impl Out<'_, '_> {
@@ -101,7 +129,7 @@ pub fn run<T>(
 ) -> Result<T> {
     let (node, later) = nodes.split_first_mut().expect("a port names a node");
     let mut out = Out { rows: std::mem::take(&mut node.buffer), disk, output, parents: &node.parents, later };
-    let result = work(&mut *node.operator, &mut out)?;
+    let result = disk.charging(&mut node.bytes, || work(&mut *node.operator, &mut out))?;
     out.pass()?;
     node.buffer = out.rows;
     Ok(result)

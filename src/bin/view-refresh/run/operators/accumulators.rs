@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use rtdw::record::time::Zone;
 
+use crate::plan::expr::Expr;
 use crate::plan::{Aggregate, Function};
 use crate::run::state::{Bag, Counts, Saving, Sequence, Shelf, Stored};
 use crate::value::{Datum, Type, cast, codec, decimal, wrap};
@@ -25,11 +26,28 @@ struct Values {
     arrived: Sequence,
 }
 
+/// What has become of a group since it was last given.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Touch {
+    #[default]
+    None,
+    New,
+    /// With the place where its earlier aggregates are kept.
+    Changed(u32),
+}
+
 #[derive(Default)]
 pub struct Group {
     pub rows: i64,
-    pub is_touched: bool,
+    pub touch: Touch,
     accumulators: Vec<Accumulator>,
+}
+
+impl Group {
+    /// Takes back a value that a `COUNT` has counted twice.
+    pub fn uncount(&mut self, call: usize) {
+        self.accumulators[call].count -= 1;
+    }
 }
 
 impl Stored for Group {
@@ -62,6 +80,10 @@ impl Stored for Group {
     fn is_empty(&self) -> bool {
         self.rows == 0
     }
+
+    fn counted_bytes(&self) -> usize {
+        self.accumulators.capacity() * size_of::<Accumulator>()
+    }
 }
 
 pub struct Aggregates {
@@ -69,6 +91,8 @@ pub struct Aggregates {
     /// Only then are the values of MIN, MAX and the like kept.
     may_retract: bool,
     pub zone: Zone,
+    /// For each call, the first that has the same filter, and whether the row at hand has passed that.
+    filters: Vec<(usize, bool)>,
     encoded: Vec<u8>,
 }
 
@@ -115,14 +139,47 @@ impl Accumulator {
 
 impl Aggregates {
     pub fn new(calls: &[Aggregate], may_retract: bool, zone: &Zone) -> Aggregates {
-        Aggregates { calls: calls.to_vec(), may_retract, zone: zone.clone(), encoded: Vec::new() }
+        let first_alike = |(at, call): (usize, &Aggregate)| {
+            let is_steady = !call.filter.as_ref().is_some_and(Expr::is_volatile);
+            (calls.iter().position(|other| is_steady && other.filter == call.filter).unwrap_or(at), true)
+        };
+        let filters = calls.iter().enumerate().map(first_alike).collect();
+        Aggregates { calls: calls.to_vec(), may_retract, zone: zone.clone(), filters, encoded: Vec::new() }
+    }
+
+    /// Even a sum of floats hangs on the order of its terms.
+    pub fn mind_order(&self) -> bool {
+        self.calls.iter().any(|call| match call.function {
+            Function::Count | Function::Min | Function::Max => false,
+            Function::Sum | Function::Avg => !matches!(call.ty, Type::Int(_) | Type::Decimal(..)),
+            _ => true,
+        })
+    }
+
+    pub fn can_shed(&self) -> bool {
+        !self.may_retract && self.calls.iter().any(counts_distinct)
+    }
+
+    /// Gives away the values that each `COUNT(DISTINCT)` has counted. Says how much memory that has freed.
+    pub fn shed_counted(
+        &self,
+        group: &mut Group,
+        mut each: impl FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<usize> {
+        let mut bytes = 0;
+        for (at, (call, accumulator)) in self.calls.iter().zip(&mut group.accumulators).enumerate() {
+            if let Some(values) = accumulator.values.as_mut().filter(|_| counts_distinct(call)) {
+                bytes += values.distinct.drain(|item| each(at, item))?;
+            }
+        }
+        Ok(bytes)
     }
 
     #[inline]
     fn prepare(&self, group: &mut Group, shelf: Shelf) {
         if group.accumulators.len() < self.calls.len() {
-            shelf.disk.grow(16 + self.calls.len() * size_of::<Accumulator>());
             group.accumulators = self.calls.iter().map(|_| Accumulator::default()).collect();
+            shelf.disk.grow(group.counted_bytes());
         }
     }
 
@@ -131,7 +188,11 @@ impl Aggregates {
         self.prepare(group, shelf);
         group.rows += weight;
         for (at, (call, accumulator)) in self.calls.iter().zip(&mut group.accumulators).enumerate() {
-            if call.filter.as_ref().map_or(Ok(true), |filter| filter.holds(row))? {
+            let first = self.filters[at].0;
+            if let Some(filter) = call.filter.as_ref().filter(|_| first == at) {
+                self.filters[at].1 = filter.holds(row)?;
+            }
+            if self.filters[first].1 {
                 let value = call.value.value(row)?;
                 if !value.is_null() {
                     add(
@@ -247,6 +308,10 @@ impl Aggregates {
             (_, value, _) => value.clone(),
         })
     }
+}
+
+fn counts_distinct(call: &Aggregate) -> bool {
+    call.is_distinct && call.function == Function::Count
 }
 
 /// Adds a value that is not NULL, or takes it back.

@@ -3,37 +3,99 @@
 use anyhow::Result;
 use rtdw::record::time::Zone;
 
-use super::accumulators::{Aggregates, Group};
+use super::accumulators::{Aggregates, Group, Touch};
 use super::encode;
+use super::parking::ByKey;
+use super::repeats::{self, Repeats};
 use crate::plan::Aggregation;
 use crate::plan::expr::Expr;
 use crate::run::graph::{Operator, Out};
 use crate::run::rows::Slice;
-use crate::run::state::{Key, Keyed, Pen, Space};
+use crate::run::state::{Disk, Key, Keyed, Pen, Shelf, Space, Spill};
 use crate::value::{Datum, codec};
+
+/// Groups that are this large on average shed their distinct values. Smaller ones are better parked.
+const LARGE_GROUP_BYTES: usize = 16 << 10;
 
 pub struct Grouping {
     keys: Vec<Expr>,
     aggregates: Aggregates,
     groups: Keyed<Group>,
-    /// The groups that have changed, each with whether it was there before.
-    touched: Vec<(Key, bool)>,
-    /// The aggregates that those had.
-    earlier: Vec<Datum>,
+    changes: Changes,
+    repeats: Option<Repeats>,
     key: Vec<u8>,
+    /// A group's keys and aggregates, on their way out.
+    given: [Vec<Datum>; 2],
+}
+
+/// The groups that have changed, and the aggregates that they had.
+#[derive(Default)]
+struct Changes {
+    keys: Vec<Key>,
+    earlier: Vec<Datum>,
+}
+
+impl Changes {
+    /// Comes before a group's change.
+    #[inline]
+    fn touch(&mut self, key: &[u8], group: &mut Group, shelf: Shelf, aggregates: &Aggregates) -> Result<()> {
+        if group.touch == Touch::None {
+            let at = self.earlier.len();
+            self.keys.push(Key::from_slice(key));
+            group.touch = if group.rows > 0 { Touch::Changed(u32::try_from(at)?) } else { Touch::New };
+            (group.rows > 0).then(|| aggregates.results(group, shelf, &mut self.earlier)).transpose()?;
+            shelf.disk.grow(48 + size_of::<Datum>() * (self.earlier.len() - at));
+        }
+        Ok(())
+    }
 }
 
 impl Grouping {
     pub fn new(aggregation: &Aggregation, may_retract: bool, zone: &Zone, space: Space) -> Grouping {
-        let aggregates = Aggregates::new(&aggregation.calls, may_retract, zone);
         Grouping {
             keys: aggregation.keys.clone(),
-            aggregates,
+            aggregates: Aggregates::new(&aggregation.calls, may_retract, zone),
             groups: Keyed::new(space),
-            touched: Vec::new(),
-            earlier: Vec::new(),
+            changes: Changes::default(),
+            repeats: None,
             key: Vec::new(),
+            given: Default::default(),
         }
+    }
+
+    /// Gives a group's change, if it has one, and says how it had been touched.
+    #[inline]
+    fn give(&mut self, key: &[u8], out: &mut Out) -> Result<Touch> {
+        let ((group, shelf), [keys, results]) = (self.groups.entry(key, out.disk)?, &mut self.given);
+        let (touch, is_there) = (std::mem::take(&mut group.touch), group.rows > 0);
+        let old = match touch {
+            Touch::None => return Ok(touch),
+            Touch::New => None,
+            Touch::Changed(at) => Some(&self.changes.earlier[at as usize..][..self.aggregates.calls.len()]),
+        };
+        results.clear();
+        if is_there {
+            self.aggregates.results(group, shelf, results)?;
+        } else {
+            self.groups.remove(key, out.disk);
+        }
+        let new = Some(&results[..]).filter(|_| is_there);
+        if old != new {
+            keys.clear();
+            codec::decode_all(key, keys)?;
+            old.iter().try_for_each(|old| out.push(&[keys, old], -1))?;
+            new.iter().try_for_each(|new| out.push(&[keys, new], 1))?;
+        }
+        Ok(touch)
+    }
+
+    /// Once it has begun to, no counted value may go anywhere else. Says how much memory that has freed.
+    fn shed_counted(&mut self) -> Result<usize> {
+        let Some(Repeats::Shedding(spill)) = &mut self.repeats else { return Ok(0) };
+        self.groups.held_mut().try_fold(0, |bytes, (key, group)| {
+            let note = |call, item: &[u8]| repeats::note(spill, (key, call), item, &mut self.key);
+            Ok(bytes + self.aggregates.shed_counted(group, note)?)
+        })
     }
 }
 
@@ -46,50 +108,71 @@ impl Operator for Grouping {
                 out.disk.count_unmatched();
                 continue;
             }
-            if !std::mem::replace(&mut group.is_touched, true) {
-                out.disk.grow(
-                    48 + size_of::<Datum>() * self.aggregates.calls.len() * usize::from(group.rows > 0),
-                );
-                self.touched.push((Key::from_slice(&self.key), group.rows > 0));
-                (group.rows > 0)
-                    .then(|| self.aggregates.results(group, shelf, &mut self.earlier))
-                    .transpose()?;
-            }
+            self.changes.touch(&self.key, group, shelf, &self.aggregates)?;
             self.aggregates.update(group, shelf, row, weight)?;
         }
         Ok(())
     }
 
     fn flush(&mut self, out: &mut Out) -> Result<()> {
-        let (earlier, disk) = (std::mem::take(&mut self.earlier), out.disk);
-        let (mut earlier, mut keys, mut results) = (&earlier[..], Vec::new(), Vec::new());
-        for (key, was_there) in std::mem::take(&mut self.touched) {
-            let (group, shelf) = self.groups.entry(&key, disk)?;
-            let (old, is_there) = (
-                earlier
-                    .split_off(..self.aggregates.calls.len() * usize::from(was_there))
-                    .filter(|_| was_there),
-                group.rows > 0,
-            );
-            group.is_touched = false;
-            results.clear();
-            if is_there {
-                self.aggregates.results(group, shelf, &mut results)?
-            } else {
-                self.groups.remove(&key)
-            }
-            let new = Some(&results[..]).filter(|_| is_there);
-            if old != new {
-                keys.clear();
-                codec::decode_all(&key, &mut keys)?;
-                old.iter().try_for_each(|old| out.push(&[&keys, old], -1))?;
-                new.iter().try_for_each(|new| out.push(&[&keys, new], 1))?;
-            }
+        for key in std::mem::take(&mut self.changes.keys) {
+            // Only a finished group is listed without a change.
+            (self.give(&key, out)? == Touch::None).then(|| self.groups.forget(&key));
         }
+        self.changes.earlier = Vec::new();
         Ok(())
     }
 
     fn save(&mut self, pen: &mut Pen) -> Result<()> {
+        self.shed_counted()?;
         self.groups.save(pen)
+    }
+
+    fn minds_order(&self) -> bool {
+        self.aggregates.mind_order()
+    }
+
+    fn shed(&mut self, room: usize, disk: &Disk) -> Result<()> {
+        let are_large = disk.counters.bytes.get() > LARGE_GROUP_BYTES * self.groups.held_mut().len();
+        if are_large && self.aggregates.can_shed() {
+            self.repeats.get_or_insert_with(|| Repeats::Shedding(Spill::new(room)));
+        }
+        self.shed_counted().map(|bytes| disk.shrink(bytes))
+    }
+
+    fn resume(&mut self, out: &mut Out) -> Result<bool> {
+        out.disk.shrink(self.shed_counted()?);
+        let mut noted = match self.repeats.take() {
+            None => return Ok(false),
+            Some(Repeats::Shedding(spill)) => spill.finish()?,
+            Some(Repeats::Settling(noted)) => noted,
+        };
+        repeats::find_some(&mut noted, |key, call| {
+            let (group, shelf) = self.groups.entry(key, out.disk)?;
+            self.changes.touch(key, group, shelf, &self.aggregates).map(|()| group.uncount(call))
+        })?;
+        self.repeats = noted.current().is_some().then_some(Repeats::Settling(noted));
+        Ok(self.repeats.is_some())
+    }
+}
+
+impl ByKey for Grouping {
+    #[inline]
+    fn key(&self, _: usize, row: &[Datum], key: &mut Vec<u8>) -> Result<()> {
+        encode(&self.keys, row, key)
+    }
+
+    fn finish(&mut self, key: &[u8], out: &mut Out) -> Result<()> {
+        let touch = self.give(key, out)?;
+        if let (Some(_), Touch::Changed(at)) = (self.changes.keys.pop_if(|last| **last == *key), touch) {
+            self.changes.earlier.truncate(at as usize);
+        }
+        self.groups.forget(key);
+        Ok(())
+    }
+
+    /// No group is complete before its repeats are settled.
+    fn may_park(&self) -> bool {
+        self.repeats.is_none()
     }
 }

@@ -78,7 +78,7 @@ impl Operator for IntervalJoin {
             }
             (time < self.watermark).then(|| disk.count_late());
             if time + most < self.watermark {
-                sides.is_empty().then(|| self.rows.remove(&key));
+                sides.is_empty().then(|| self.rows.remove(&key, disk));
                 pairing.alone(side, row, weight, has_match, out)?;
                 continue;
             }
@@ -87,7 +87,7 @@ impl Operator for IntervalJoin {
             codec::encode_all(row, &mut item);
             item.push(has_match.into());
             sides.change(side, shelf, &item, weight)?;
-            self.timers.set(time + most + 1, &key, disk)?;
+            self.timers.set(time + most + 1, &key, disk);
         }
         Ok(())
     }
@@ -110,7 +110,7 @@ impl Operator for IntervalJoin {
                         self.pairing.alone(side, &row, count, false, out)?;
                     }
                 }
-                sides.is_empty().then(|| self.rows.remove(key));
+                sides.is_empty().then(|| self.rows.remove(key, disk));
             }
         }
         Ok(if watermark == i64::MAX {
@@ -118,6 +118,10 @@ impl Operator for IntervalJoin {
         } else {
             watermark.saturating_sub(self.reach[0][1].max(self.reach[1][1]).max(0) + 1)
         })
+    }
+
+    fn flush(&mut self, out: &mut Out) -> Result<()> {
+        self.timers.flush(out.disk)
     }
 
     fn save(&mut self, pen: &mut Pen) -> Result<()> {

@@ -6,6 +6,7 @@
 use anyhow::Result;
 
 use super::all_hold;
+use super::parking::ByKey;
 use crate::plan::{Join, Joining, Plan};
 use crate::run::graph::{Operator, Out};
 use crate::run::rows::Slice;
@@ -195,12 +196,29 @@ impl Operator for RegularJoin {
                     out,
                 )?;
             }
-            sides.is_empty().then(|| self.rows.remove(&key));
+            sides.is_empty().then(|| self.rows.remove(&key, disk));
         }
         Ok(())
     }
 
     fn save(&mut self, pen: &mut Pen) -> Result<()> {
         self.rows.save(pen)
+    }
+
+    fn minds_order(&self) -> bool {
+        false
+    }
+}
+
+impl ByKey for RegularJoin {
+    /// A row that can match nothing has no state, and gets part of a key.
+    #[inline]
+    fn key(&self, side: usize, row: &[Datum], key: &mut Vec<u8>) -> Result<()> {
+        self.pairing.key(side, row, key).map(drop)
+    }
+
+    fn finish(&mut self, key: &[u8], _: &mut Out) -> Result<()> {
+        self.rows.forget(key);
+        Ok(())
     }
 }

@@ -115,6 +115,10 @@ impl<M: Mapper> Operator for M {
             self.map(row, weight, &mut out.rows).and_then(|()| out.pass_if_many())
         })
     }
+
+    fn minds_order(&self) -> bool {
+        false
+    }
 }
 
 /// Takes back what a row gave when it came, for a mapper that might give something else now.

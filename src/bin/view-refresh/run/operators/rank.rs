@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::encode;
+use super::parking::ByKey;
 use crate::plan::Rank;
 use crate::run::graph::{Operator, Out};
 use crate::run::rows::Slice;
@@ -34,7 +35,8 @@ fn give(row: &[u8], number: &[Datum], weight: i64, out: &mut Out) -> Result<()> 
 struct Partition {
     rows: Sequence,
     len: i64,
-    is_touched: bool,
+    /// Its first rows before it changed, if it has.
+    earlier: Option<Box<[Vec<u8>]>>,
 }
 
 impl Stored for Partition {
@@ -60,8 +62,8 @@ pub struct TopN {
     /// Whether a partition's rows all come at once, as a closed window's do.
     is_by_window: bool,
     partitions: Keyed<Partition>,
-    /// The partitions that have changed, each with its first rows before that.
-    touched: Vec<(Key, Vec<Vec<u8>>)>,
+    /// The partitions that have changed.
+    touched: Vec<Key>,
 }
 
 impl TopN {
@@ -76,6 +78,33 @@ impl TopN {
             touched: Vec::new(),
         }
     }
+
+    /// All that leave come before all that enter, so that no two rows ever share a number.
+    fn give_change(&mut self, key: &[u8], out: &mut Out) -> Result<()> {
+        let (partition, shelf) = self.partitions.entry(key, out.disk)?;
+        // Only a finished partition is listed without a change.
+        let Some(old) = partition.earlier.take() else {
+            self.partitions.forget(key);
+            return Ok(());
+        };
+        let new = partition.rows.first(shelf.part(1), self.limit)?;
+        (self.is_by_window || partition.len == 0).then(|| self.partitions.remove(key, out.disk));
+        let mut changes = Vec::new();
+        for (rows, weight) in [(&old[..], -1), (&new[..], 1)] {
+            let numbered = rows.iter().zip(1..).skip(self.rank.offset as usize);
+            changes.extend(
+                numbered.map(|(row, number)| ((self.rank.is_numbered.then_some(number), row), weight)),
+            );
+        }
+        changes.sort_unstable();
+        let net = changes
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|same| (same[0].0, same.iter().map(|change| change.1).sum::<i64>()));
+        let mut ordered = net.clone().filter(|change| change.1 < 0).chain(net.filter(|change| change.1 > 0));
+        ordered.try_for_each(|((number, row), weight)| {
+            give(row, &[Datum::from(number.map(Datum::Int))], weight, out)
+        })
+    }
 }
 
 impl Operator for TopN {
@@ -84,10 +113,11 @@ impl Operator for TopN {
         for (row, weight) in rows.iter() {
             encode(&self.rank.partition, row, &mut key)?;
             let (partition, shelf) = self.partitions.entry(&key, out.disk)?;
-            if !std::mem::replace(&mut partition.is_touched, true) {
+            if partition.earlier.is_none() {
                 let first = partition.rows.first(shelf.part(1), self.limit)?;
                 out.disk.grow(64 + first.iter().map(|row| 48 + row.len()).sum::<usize>());
-                self.touched.push((Key::from_slice(&key), first));
+                partition.earlier = Some(first.into());
+                self.touched.push(Key::from_slice(&key));
             }
             order_of(&self.rank, row, &mut order)?;
             encoded.clear();
@@ -112,35 +142,28 @@ impl Operator for TopN {
         self.flush(out).map(|()| watermark)
     }
 
-    /// All that leave come before all that enter, so that no two rows ever share a number.
     fn flush(&mut self, out: &mut Out) -> Result<()> {
-        for (key, old) in std::mem::take(&mut self.touched) {
-            let (partition, shelf) = self.partitions.entry(&key, out.disk)?;
-            let new = partition.rows.first(shelf.part(1), self.limit)?;
-            partition.is_touched = false;
-            (self.is_by_window || partition.len == 0).then(|| self.partitions.remove(&key));
-            let mut changes = Vec::new();
-            for (rows, weight) in [(&old, -1), (&new, 1)] {
-                let numbered = rows.iter().zip(1..).skip(self.rank.offset as usize);
-                changes.extend(
-                    numbered.map(|(row, number)| ((self.rank.is_numbered.then_some(number), row), weight)),
-                );
-            }
-            changes.sort_unstable();
-            let net = changes
-                .chunk_by(|a, b| a.0 == b.0)
-                .map(|same| (same[0].0, same.iter().map(|change| change.1).sum::<i64>()));
-            for ((number, row), weight) in
-                net.clone().filter(|change| change.1 < 0).chain(net.filter(|change| change.1 > 0))
-            {
-                give(row, &[Datum::from(number.map(Datum::Int))], weight, out)?;
-            }
-        }
-        Ok(())
+        std::mem::take(&mut self.touched).iter().try_for_each(|key| self.give_change(key, out))
     }
 
     fn save(&mut self, pen: &mut Pen) -> Result<()> {
         self.partitions.save(pen)
+    }
+}
+
+impl ByKey for TopN {
+    fn key(&self, _: usize, row: &[Datum], key: &mut Vec<u8>) -> Result<()> {
+        encode(&self.rank.partition, row, key)
+    }
+
+    fn finish(&mut self, key: &[u8], out: &mut Out) -> Result<()> {
+        self.touched.pop_if(|last| **last == *key);
+        self.give_change(key, out).map(|()| self.partitions.forget(key))
+    }
+
+    /// It frees a window's rows as soon as the watermark moves.
+    fn may_park(&self) -> bool {
+        !self.is_by_window
     }
 }
 
@@ -196,7 +219,7 @@ impl Latest {
         }
         kept.is_there.then(|| give(old, &self.number, -1, out)).transpose()?;
         let Some((order, row)) = new else {
-            self.rows.remove(key);
+            self.rows.remove(key, out.disk);
             return Ok(());
         };
         let capacity = kept.bytes.capacity();
@@ -236,5 +259,17 @@ impl Operator for Latest {
 
     fn save(&mut self, pen: &mut Pen) -> Result<()> {
         self.rows.save(pen)
+    }
+}
+
+impl ByKey for Latest {
+    #[inline]
+    fn key(&self, _: usize, row: &[Datum], key: &mut Vec<u8>) -> Result<()> {
+        encode(&self.rank.partition, row, key)
+    }
+
+    fn finish(&mut self, key: &[u8], _: &mut Out) -> Result<()> {
+        self.rows.forget(key);
+        Ok(())
     }
 }

@@ -94,7 +94,8 @@ impl TemporalJoin {
             .take_while(shelf.part(2), &start, |version| Ok(version.starts_with(&start)))?
             .len() as i64;
         sides.change(1, shelf, &if is_deleted { [&start, DELETED].concat() } else { item(-time, row) }, 1)?;
-        self.timers.set(time + 1, key, disk)
+        self.timers.set(time + 1, key, disk);
+        Ok(())
     }
 }
 
@@ -120,7 +121,7 @@ impl Operator for TemporalJoin {
                 let (sides, shelf) = self.keys.entry(&key, out.disk)?;
                 let waiting = sides.change(0, shelf, &item(time, row), weight)?;
                 (weight..waiting).try_for_each(|_| self.take_back(row, out))?;
-                self.timers.set(time + 1, &key, out.disk)?;
+                self.timers.set(time + 1, &key, out.disk);
             }
         }
         Ok(())
@@ -148,10 +149,14 @@ impl Operator for TemporalJoin {
                         .take_while(shelf.part(2), &[&in_force[..], &[0]].concat(), |_| Ok(true))?
                         .len() as i64;
                 }
-                sides.is_empty().then(|| self.keys.remove(&key));
+                sides.is_empty().then(|| self.keys.remove(&key, disk));
             }
         }
         Ok(if watermark == i64::MAX { watermark } else { watermark - 1 })
+    }
+
+    fn flush(&mut self, out: &mut Out) -> Result<()> {
+        self.timers.flush(out.disk)
     }
 
     fn save(&mut self, pen: &mut Pen) -> Result<()> {

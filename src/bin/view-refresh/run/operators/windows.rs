@@ -13,7 +13,7 @@ use crate::plan::expr::Expr;
 use crate::plan::{Aggregation, Closing, Shape};
 use crate::run::graph::{Operator, Out};
 use crate::run::rows::Slice;
-use crate::run::state::{Disk, Keyed, Pen, Saving, Space, Stored, Timers};
+use crate::run::state::{Disk, Key, Keyed, Pen, Saving, Space, Stored, Timers};
 use crate::value::time::{self, MILLI};
 use crate::value::{Datum, codec};
 
@@ -88,9 +88,9 @@ impl Windows {
         }
     }
 
-    fn set_timer(&mut self, [start, end]: [i64; 2], others: &[u8], disk: &Disk) -> Result<()> {
+    fn set_timer(&mut self, [start, end]: [i64; 2], others: &[u8], disk: &Disk) {
         key_of(&[start], others, &mut self.key);
-        self.timers.set(end, &self.key, disk)
+        self.timers.set(end, &self.key, disk);
     }
 
     fn merge(&mut self, into: [i64; 2], from: [i64; 2], others: &[u8], disk: &Disk) -> Result<()> {
@@ -104,18 +104,19 @@ impl Windows {
 
     /// Adds the slice that ends at `end` to each hopping window that it is in, of which the first is closing.
     fn spread(&mut self, end: i64, [slide, size]: [i64; 2], others: &[u8], disk: &Disk) -> Result<()> {
-        let (mut key, mut opened) = (Vec::new(), Vec::new());
-        key_of(&[end - slide, end], others, &mut key);
-        self.groups.take(&key.clone(), disk, |groups, mut slice, slice_shelf| {
+        key_of(&[end - slide, end], others, &mut self.key);
+        self.groups.take(&Key::from_slice(&self.key), disk, |groups, mut slice, slice_shelf| {
             for window in hops(end, slide, size).take(if slice.rows > 0 { usize::MAX } else { 0 }) {
-                key_of(&window, others, &mut key);
-                let (group, shelf) = groups.entry(&key, disk)?;
-                opened.extend((group.rows == 0 && window[1] > end).then_some(window));
+                key_of(&window, others, &mut self.key);
+                let (group, shelf) = groups.entry(&self.key, disk)?;
+                if group.rows == 0 && window[1] > end {
+                    key_of(&window[..1], others, &mut self.key);
+                    self.timers.set(window[1], &self.key, disk);
+                }
                 self.aggregates.merge((group, shelf), (&mut slice, slice_shelf))?;
             }
             Ok(())
-        })?;
-        opened.into_iter().try_for_each(|window| self.set_timer(window, others, disk))
+        })
     }
 
     /// Counts a row in the group that has these numbers. Without any, it is late.
@@ -140,11 +141,12 @@ impl Windows {
         }
         self.aggregates.update(group, shelf, row, weight)?;
         match self.closing.window.shape {
-            _ if !is_new || start == end => Ok(()),
+            _ if !is_new || start == end => {}
             // A slice shares the timer of the window that ends with it.
             Shape::Hop { size, .. } => self.set_timer([end - size, end], others, disk),
             _ => self.set_timer([start, end], others, disk),
         }
+        Ok(())
     }
 
     /// Joins the row's own session with those that it touches. Gives the numbers of the group, unless that is closed.
@@ -169,7 +171,7 @@ impl Windows {
         let replaced: Vec<_> = sessions.splice(first..last, [joined]).collect();
         if replaced.is_empty() {
             disk.grow(32);
-            self.set_timer([start, end], others, disk)?;
+            self.set_timer([start, end], others, disk);
         }
         replaced
             .iter()
@@ -204,7 +206,7 @@ impl Windows {
             self.aggregates.results(group, shelf, &mut out.rows.values)?;
             out.push(&[], 1)?;
         }
-        is_last.then(|| self.groups.remove(&self.key));
+        is_last.then(|| self.groups.remove(&self.key, out.disk));
         Ok(())
     }
 
@@ -215,17 +217,16 @@ impl Windows {
                 let Some(at) = sessions.iter().position(|session| session[2] == start) else { return Ok(()) };
                 let [first, last, name] = sessions[at];
                 if last > end {
-                    return self.set_timer([name, last], others, out.disk);
+                    self.set_timer([name, last], others, out.disk);
+                    return Ok(());
                 }
                 sessions.remove(at);
-                sessions.is_empty().then(|| self.sessions.remove(others));
+                sessions.is_empty().then(|| self.sessions.remove(others, out.disk));
                 self.give([name; 2], [first, last], others, true, out)
             }
             Shape::Cumulate { step, size } if self.closing.is_sliced => {
                 self.merge([start; 2], [start, end], others, out.disk)?;
-                (end < start + size)
-                    .then(|| self.set_timer([start, end + step], others, out.disk))
-                    .transpose()?;
+                (end < start + size).then(|| self.set_timer([start, end + step], others, out.disk));
                 self.give([start; 2], [start, end], others, end >= start + size, out)
             }
             Shape::Hop { slide, size } if self.closing.is_sliced => {
@@ -293,7 +294,8 @@ impl Operator for Windows {
 
     /// A row of this very millisecond may still come.
     fn flush(&mut self, out: &mut Out) -> Result<()> {
-        if self.closing.window.is_processing { self.close(time::now() - MILLI, out) } else { Ok(()) }
+        self.closing.window.is_processing.then(|| self.close(time::now() - MILLI, out)).transpose()?;
+        self.timers.flush(out.disk)
     }
 
     fn save(&mut self, pen: &mut Pen) -> Result<()> {

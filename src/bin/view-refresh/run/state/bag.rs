@@ -2,6 +2,7 @@
 //!
 //! In the store an item's value is its count. A long item's key has its start and a hash, and its value all of it.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
@@ -15,6 +16,8 @@ use crate::value::codec;
 
 const MAX_ITEM_BYTES: usize = 256;
 const FEW: usize = 32;
+/// The memory of one item's change, where a vector or a tree is half empty.
+const CHANGE_BYTES: usize = 2 * size_of::<(Key, i64)>();
 
 fn push_item(item: &[u8], key: &mut Vec<u8>) {
     key.extend_from_slice(&item[..item.len().min(MAX_ITEM_BYTES)]);
@@ -100,9 +103,7 @@ impl Default for Bag {
 impl Bag {
     #[inline]
     pub fn add(&mut self, shelf: Shelf, item: &[u8], count: i64) {
-        if count > 0 {
-            shelf.disk.grow(64 + heap_bytes(item));
-        }
+        let before = self.len();
         match self {
             Bag::Few(changes) => match changes.binary_search_by(|change| change.0[..].cmp(item)) {
                 Ok(at) if changes[at].1 + count == 0 => drop(changes.remove(at)),
@@ -122,6 +123,19 @@ impl Bag {
                 change => *change.or_default() += count,
             },
         }
+        match self.len().cmp(&before) {
+            Ordering::Greater => shelf.disk.grow(CHANGE_BYTES + heap_bytes(item)),
+            Ordering::Less => shelf.disk.shrink(CHANGE_BYTES + heap_bytes(item)),
+            Ordering::Equal => {}
+        }
+    }
+
+    #[inline]
+    fn len(&self) -> usize {
+        match self {
+            Bag::Few(changes) => changes.len(),
+            Bag::Many(changes) => changes.len(),
+        }
     }
 
     /// Takes out up to `most` of an item, and says how many that were.
@@ -135,7 +149,6 @@ impl Bag {
         };
         let count = if changed >= most { most } else { most.min(changed + shelf.count(item)?) };
         if count > 0 {
-            shelf.disk.grow(if changed > 0 { 0 } else { 80 + item.len() });
             self.add(shelf, item, -count);
         }
         Ok(count)
@@ -228,19 +241,32 @@ impl Stored for (Bag, i64) {
 pub struct Counts(HashMap<Key, (i64, bool)>);
 
 impl Counts {
+    /// A table doubles as it grows, and is then half empty.
+    #[inline]
+    fn item_bytes(item: &[u8]) -> usize {
+        2 * size_of::<(Key, (i64, bool))>() + heap_bytes(item)
+    }
+
     /// Gives 1 if the item has come, -1 if it has gone, and otherwise 0. Unless it `keeps_count`, a count stays 1.
     #[inline]
     pub fn add(&mut self, shelf: Shelf, item: &[u8], count: i64, keeps_count: bool) -> Result<i64> {
         let slot = match self.0.entry_ref(item) {
             EntryRef::Occupied(known) => known.into_mut(),
             EntryRef::Vacant(new) => {
-                shelf.disk.grow(80 + heap_bytes(item));
+                shelf.disk.grow(Counts::item_bytes(item));
                 new.insert_with_key(Key::from_slice(item), (shelf.count(item)?, false))
             }
         };
         let (old, new) = (slot.0, if keeps_count { (slot.0 + count).max(0) } else { 1 });
         *slot = (new, slot.1 || new != old);
         Ok(new.min(1) - old.min(1))
+    }
+
+    /// Gives away the items that have come since the last save. Says how much memory that has freed.
+    pub fn drain(&mut self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<usize> {
+        std::mem::take(&mut self.0).into_iter().try_fold(0, |bytes, (item, (_, has_changed))| {
+            has_changed.then(|| each(&item)).transpose().map(|_| bytes + Counts::item_bytes(&item))
+        })
     }
 
     pub fn for_each(&self, shelf: Shelf, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {

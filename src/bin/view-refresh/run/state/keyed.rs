@@ -20,6 +20,11 @@ pub trait Stored: Default {
     fn save(&self, to: &mut Saving) -> Result<()>;
 
     fn is_empty(&self) -> bool;
+
+    /// Some of the memory that has been counted for it.
+    fn counted_bytes(&self) -> usize {
+        0
+    }
 }
 
 /// What the store has of a key.
@@ -68,6 +73,12 @@ impl Space {
 }
 
 impl<T: Stored> Slot<T> {
+    /// A table doubles as it grows, and is then half empty.
+    #[inline]
+    fn bytes(key: &[u8]) -> usize {
+        2 * size_of::<(Key, Slot<T>)>() + heap_bytes(key)
+    }
+
     fn load(space: Space, key: &[u8], disk: &Disk) -> Result<Slot<T>> {
         let mut prefix = space.prefix(key);
         prefix.extend(HEAD);
@@ -75,11 +86,9 @@ impl<T: Stored> Slot<T> {
         prefix.truncate(prefix.len() - HEAD.len());
         let expires = codec::decode_int(&mut head)?;
         let is_dropped = (1..=disk.now).contains(&expires);
-        disk.grow(128 + head.len());
-        Ok(Slot {
-            value: if is_dropped { T::default() } else { T::load(head)? },
-            old: Some(Old { prefix: prefix.into(), expires, is_dropped }.into()),
-        })
+        let value = if is_dropped { T::default() } else { T::load(head)? };
+        disk.grow(128 + head.len() + value.counted_bytes());
+        Ok(Slot { value, old: Some(Old { prefix: prefix.into(), expires, is_dropped }.into()) })
     }
 }
 
@@ -98,8 +107,7 @@ impl<T: Stored> Keyed<T> {
                     Some(known) => known,
                     None => *self.has_stored.insert(disk.snapshot.first(&self.space.start(), b"")?.is_some()),
                 };
-                // A table doubles as it grows, and is then half empty.
-                disk.grow(2 * size_of::<(Key, Slot<T>)>() + heap_bytes(key));
+                disk.grow(Slot::<T>::bytes(key));
                 new.insert_with_key(
                     Key::from_slice(key),
                     if has_stored { Slot::load(self.space, key, disk)? } else { Slot::default() },
@@ -110,12 +118,30 @@ impl<T: Stored> Keyed<T> {
         Ok((&mut slot.value, Shelf { disk, prefix, part: 0 }))
     }
 
-    /// Forgets a key that `entry` has given.
-    pub fn remove(&mut self, key: &[u8]) {
-        match self.slots.get_mut(key) {
-            Some(Slot { value, old: Some(old) }) => (*value, old.is_dropped) = (T::default(), true),
-            _ => drop(self.slots.remove(key)),
+    /// Forgets a key that `entry` has given, and gives its value.
+    pub fn remove(&mut self, key: &[u8], disk: &Disk) -> T {
+        let EntryRef::Occupied(mut known) = self.slots.entry_ref(key) else { return T::default() };
+        let value = std::mem::take(&mut known.get_mut().value);
+        disk.shrink(value.counted_bytes());
+        match &mut known.get_mut().old {
+            Some(old) => old.is_dropped = true,
+            None => {
+                known.remove();
+                disk.shrink(Slot::<T>::bytes(key));
+            }
         }
+        value
+    }
+
+    /// Frees the memory of a key that will never be asked for again.
+    #[inline]
+    pub fn forget(&mut self, key: &[u8]) {
+        self.slots.remove(key);
+    }
+
+    /// The values that are in memory.
+    pub fn held_mut(&mut self) -> impl ExactSizeIterator<Item = (&[u8], &mut T)> {
+        self.slots.iter_mut().map(|(key, slot)| (&key[..], &mut slot.value))
     }
 
     /// Forgets a key, and lets `last` see its value, beside the others.
@@ -125,9 +151,12 @@ impl<T: Stored> Keyed<T> {
         disk: &Disk,
         last: impl FnOnce(&mut Self, T, Shelf) -> Result<R>,
     ) -> Result<R> {
-        let (value, shelf) = self.entry(key, disk)?;
-        let (value, prefix) = (std::mem::take(value), shelf.prefix.map(<[u8]>::to_vec));
-        self.remove(key);
+        if self.has_stored == Some(false) {
+            let value = self.remove(key, disk);
+            return last(self, value, Shelf { disk, prefix: None, part: 0 });
+        }
+        let prefix = self.entry(key, disk)?.1.prefix.map(<[u8]>::to_vec);
+        let value = self.remove(key, disk);
         last(self, value, Shelf { disk, prefix: prefix.as_deref(), part: 0 })
     }
 

@@ -7,6 +7,7 @@ mod bag;
 mod keyed;
 mod pen;
 mod sequence;
+mod spill;
 mod timers;
 
 use std::cell::Cell;
@@ -18,6 +19,7 @@ pub use pen::Pen;
 use rtdw::disk::{Snapshot, Store};
 use rtdw::record::time::Millis;
 pub use sequence::Sequence;
+pub use spill::{Gathered, Spill};
 pub use timers::Timers;
 
 /// As many as fit where a longer key has its pointer and sizes.
@@ -50,7 +52,7 @@ pub struct Space {
 
 #[derive(Default)]
 pub struct Counters {
-    /// Roughly the memory that state has taken since the last save.
+    /// Roughly the memory that the operator at work has taken since the last save.
     pub bytes: Cell<usize>,
     pub late: Cell<u64>,
     /// Retractions of rows that are not there.
@@ -72,6 +74,20 @@ impl<'a> Disk<'a> {
     #[inline]
     pub fn grow(&self, bytes: usize) {
         self.counters.bytes.set(self.counters.bytes.get() + bytes);
+    }
+
+    #[inline]
+    pub fn shrink(&self, bytes: usize) {
+        self.counters.bytes.set(self.counters.bytes.get().saturating_sub(bytes));
+    }
+
+    /// Counts the memory that `work` takes or frees in `bytes`.
+    #[inline]
+    pub fn charging<T>(&self, bytes: &mut usize, work: impl FnOnce() -> T) -> T {
+        let outer = self.counters.bytes.replace(*bytes);
+        let result = work();
+        *bytes = self.counters.bytes.replace(outer);
+        result
     }
 
     pub fn count_late(&self) {

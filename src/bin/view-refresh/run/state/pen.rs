@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 use rtdw::disk::{Txn, View};
-use rtdw::record::time::Millis;
+use rtdw::record::time::{self, Millis};
 
 use super::prefix;
 
@@ -13,9 +13,17 @@ pub struct Pen<'p, 't> {
     pub txn: &'p mut Txn<'t>,
     pub is_ahead: bool,
     pub now: Millis,
+    /// Each write may dirty a page, which takes memory until it is committed. A store that no later run reads
+    /// has a commit after so many.
+    batch: Option<usize>,
+    writes: usize,
 }
 
-impl Pen<'_, '_> {
+impl<'p, 't> Pen<'p, 't> {
+    pub fn new(txn: &'p mut Txn<'t>, is_ahead: bool, batch: Option<usize>) -> Pen<'p, 't> {
+        Pen { txn, is_ahead, now: time::now(), batch, writes: 0 }
+    }
+
     fn note(&mut self, key: &[u8]) -> Result<()> {
         let undo = [&[prefix::UNDO], key].concat();
         if self.txn.get(&undo)?.is_none() {
@@ -28,6 +36,11 @@ impl Pen<'_, '_> {
     /// `None` deletes the key.
     #[inline]
     pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        self.writes += 1;
+        if Some(self.writes) == self.batch {
+            self.txn.commit_so_far()?;
+            self.writes = 0;
+        }
         if self.is_ahead {
             self.note(key)?;
         }
@@ -47,7 +60,7 @@ impl Pen<'_, '_> {
 
     pub fn put_back(txn: &mut Txn) -> Result<()> {
         while let Some((undo, old)) = txn.first(&[prefix::UNDO], b"")? {
-            Pen { txn, is_ahead: false, now: 0 }.set(&undo[1..], old.get(1..))?;
+            Pen::new(txn, false, None).set(&undo[1..], old.get(1..))?;
             txn.delete(&undo)?;
         }
         Ok(())

@@ -1,12 +1,14 @@
-//! Ends a tree. It nets a batch's changes, pairs those of one key, and has the `writer` spell them.
+//! Ends a tree. It nets a batch's changes in its `buffer`, pairs those of one key, and has the `writer` spell them.
 //!
 //! Where it has to, it also keeps the whole `result`.
 
+mod buffer;
 mod result;
 mod writer;
 
 use anyhow::{Result, bail};
-use rayon::slice::ParallelSliceMut;
+use rtdw::connector::Place;
+use rtdw::disk::{Sorted, Sorter};
 use rtdw::job::Output;
 use rtdw::record::Op;
 
@@ -16,7 +18,8 @@ use crate::run::graph::{Operator, Out};
 use crate::run::rows::Slice;
 use crate::run::state::{Disk, Pen, Space};
 use crate::syntax::At;
-use crate::value::{Datum, codec};
+use crate::value::Datum;
+use buffer::Buffer;
 use result::Kept;
 use writer::Writer;
 
@@ -32,14 +35,10 @@ pub struct Duty {
     pub truncates: bool,
 }
 
-/// A change's place in the buffer: its key, and then its row.
-struct Change {
-    /// The first bytes, which decide most comparisons.
-    start: u64,
-    at: usize,
-    key_len: u32,
-    len: u32,
-    weight: i64,
+/// Changes that did not fit in memory.
+enum Shed {
+    Sorting(Sorter),
+    Writing(Sorted),
 }
 
 pub struct Sink {
@@ -48,29 +47,41 @@ pub struct Sink {
     key: Option<Vec<usize>>,
     /// Whether rows go out as they come.
     is_direct: bool,
+    minds_order: bool,
     required: Vec<(usize, String)>,
     drops_null_rows: bool,
     at: At,
-    bytes: Vec<u8>,
-    changes: Vec<Change>,
+    buffer: Buffer,
+    shed: Option<Shed>,
     result: Option<Kept>,
     replaced: Option<(Kept, String)>,
     truncates: bool,
+}
+
+/// A later row may replace an earlier one, and whoever reads a stream of inserts may count on their order.
+fn minds_order(refresh: &Refresh, is_direct: bool) -> bool {
+    let address = refresh.sink.target.as_ref().map(|target| &target.address);
+    let is_batch = address.is_none_or(|address| address.is_files() || address.place == Place::Stdio);
+    refresh.merges()
+        || refresh.key.as_ref().is_some_and(|key| !refresh.plan.is_unique_by(key))
+        || (is_direct && !is_batch)
 }
 
 impl Sink {
     pub fn new(refresh: &Refresh, duty: Duty) -> Sink {
         let key = refresh.key.clone();
         let kept = |space| Kept::new(space, key.clone().filter(|_| !refresh.needs_ids()));
+        let is_direct = refresh.plan.flow() == Flow::Inserts || refresh.sink.style == Style::Inserts;
         Sink {
             writer: Writer::new(refresh),
             output: duty.output,
-            is_direct: refresh.plan.flow() == Flow::Inserts || refresh.sink.style == Style::Inserts,
+            is_direct,
+            minds_order: minds_order(refresh, is_direct),
             required: refresh.required.iter().map(|&at| (at, refresh.plan.fields[at].name.clone())).collect(),
             drops_null_rows: refresh.settings.drops_null_rows,
             at: refresh.plan.at,
-            bytes: Vec::new(),
-            changes: Vec::new(),
+            buffer: Buffer::default(),
+            shed: None,
             result: duty.result.map(kept),
             replaced: duty.replaced.map(|(space, key)| (kept(space), key)),
             truncates: duty.truncates,
@@ -126,41 +137,31 @@ impl Sink {
         output.map_or(Ok(()), |output| self.writer.write(op, row, copy, output))
     }
 
-    /// Where rows are taken back, equal ones cancel, and each key's retractions come before its new row.
-    fn write_buffer(&mut self, disk: &Disk, mut output: Option<&mut Output>) -> Result<()> {
-        let (bytes, mut changes, mut row) =
-            (std::mem::take(&mut self.bytes), std::mem::take(&mut self.changes), Vec::new());
-        let part = |change: &Change, from: u32, to: u32| &bytes[change.at..][from as usize..to as usize];
-        let has_retractions = changes.iter().any(|change| change.weight < 0);
-        if has_retractions {
-            changes.par_sort_unstable_by(|a, b| {
-                a.start.cmp(&b.start).then_with(|| part(a, 0, a.len).cmp(part(b, 0, b.len)))
-            });
-            changes.dedup_by(|later, first| {
-                (part(later, 0, later.len) == part(first, 0, first.len))
-                    .then(|| first.weight += later.weight)
-                    .is_some()
-            });
-            changes.retain(|change| change.weight != 0);
-        }
-        let is_keyed = self.key.is_some();
-        for same in changes.chunk_by(|a, b| has_retractions && part(a, 0, a.key_len) == part(b, 0, b.key_len))
-        {
-            let is_update = is_keyed && matches!(same, [a, b] if a.weight * b.weight == -1);
-            let ops = if is_update { [Op::UpdateBefore, Op::UpdateAfter] } else { [Op::Delete, Op::Insert] };
-            for change in same
-                .iter()
-                .filter(|change| change.weight < 0)
-                .chain(same.iter().filter(|change| change.weight > 0))
-            {
-                row.clear();
-                codec::decode_all(part(change, change.key_len, change.len), &mut row)?;
-                (0..change.weight.abs()).try_for_each(|_| {
-                    self.write(ops[usize::from(change.weight > 0)], &row, disk, output.as_deref_mut())
-                })?;
-            }
-        }
-        Ok(())
+    /// Each key's retractions come before its new row.
+    fn write_buffer(&mut self, buffer: Buffer, out: &mut Out) -> Result<()> {
+        let (is_keyed, mut row) = (self.key.is_some(), Vec::new());
+        self.with_output(out.output, |sink, mut output| {
+            buffer.for_each_key(|buffer, same| {
+                let is_update = is_keyed && matches!(same, [a, b] if a.weight * b.weight == -1);
+                let ops =
+                    if is_update { [Op::UpdateBefore, Op::UpdateAfter] } else { [Op::Delete, Op::Insert] };
+                let retractions = same.iter().filter(|change| change.weight < 0);
+                for change in retractions.chain(same.iter().filter(|change| change.weight > 0)) {
+                    buffer.row(change, &mut row)?;
+                    (0..change.weight.abs()).try_for_each(|_| {
+                        sink.write(ops[usize::from(change.weight > 0)], &row, out.disk, output.as_deref_mut())
+                    })?;
+                }
+                Ok(())
+            })
+        })
+    }
+
+    /// Moves the buffer to disk, if it has begun to shed. Tells whether it has.
+    fn shed_buffer(&mut self, disk: &Disk) -> Result<bool> {
+        let Some(Shed::Sorting(sorter)) = &mut self.shed else { return Ok(false) };
+        disk.shrink(self.buffer.memory_bytes());
+        std::mem::take(&mut self.buffer).shed_to(sorter).map(|()| true)
     }
 
     /// Writes how the new result differs from the one that it replaces.
@@ -195,27 +196,51 @@ impl Operator for Sink {
                 Ok(())
             });
         }
+        let before = self.buffer.memory_bytes();
         for (row, weight) in rows.iter() {
-            if self.accepts(row)? {
-                let at = self.bytes.len();
-                self.key.iter().flatten().for_each(|&column| codec::encode(&row[column], &mut self.bytes));
-                let key_len = (self.bytes.len() - at) as u32;
-                codec::encode_all(row, &mut self.bytes);
-                let start = (0..8).fold(0, |start, byte| {
-                    start << 8 | u64::from(self.bytes.get(at + byte).copied().unwrap_or(0))
-                });
-                self.changes.push(Change { start, at, key_len, len: (self.bytes.len() - at) as u32, weight });
-                out.disk.grow(size_of::<Change>() + self.bytes.len() - at);
-            }
+            self.accepts(row)?
+                .then(|| self.buffer.push(self.key.as_deref().unwrap_or_default(), row, weight));
         }
+        out.disk.grow(self.buffer.memory_bytes() - before);
         Ok(())
     }
 
     fn flush(&mut self, out: &mut Out) -> Result<()> {
-        if self.changes.is_empty() && !self.truncates {
+        if self.shed_buffer(out.disk)? || (self.buffer.is_empty() && !self.truncates) {
             return Ok(());
         }
-        self.with_output(out.output, |sink, output| sink.write_buffer(out.disk, output))
+        let buffer = std::mem::take(&mut self.buffer);
+        out.disk.shrink(buffer.memory_bytes());
+        self.write_buffer(buffer, out)
+    }
+
+    fn minds_order(&self) -> bool {
+        self.minds_order
+    }
+
+    /// From then on it writes nothing before the end, since a key's new row may reach it before the old one's
+    /// retraction.
+    fn shed(&mut self, room: usize, disk: &Disk) -> Result<()> {
+        if !self.is_direct && !self.minds_order {
+            self.shed.get_or_insert_with(|| Shed::Sorting(Sorter::new(room)));
+        }
+        self.shed_buffer(disk).map(drop)
+    }
+
+    fn resume(&mut self, out: &mut Out) -> Result<bool> {
+        self.shed_buffer(out.disk)?;
+        let mut sorted = match self.shed.take() {
+            None => return Ok(false),
+            Some(Shed::Sorting(sorter)) => {
+                let mut sorted = sorter.finish()?;
+                sorted.advance()?;
+                sorted
+            }
+            Some(Shed::Writing(sorted)) => sorted,
+        };
+        self.write_buffer(Buffer::take_from(&mut sorted)?, out)?;
+        self.shed = sorted.current().is_some().then_some(Shed::Writing(sorted));
+        Ok(self.shed.is_some())
     }
 
     fn save(&mut self, pen: &mut Pen) -> Result<()> {

@@ -127,14 +127,18 @@ def compare(port: str) -> None:
     ours, _ = command(f"binlog-to-kafka {file} --start-at {start} --to ours.jsonl", "ours.jsonl")
     text = f"-v --base64-output=DECODE-ROWS --result-file=theirs.txt {file}"
     peer, _ = command(f"{programs}bin/mysqlbinlog {text}", "theirs.txt")
-    require(our_totals() == mysqlbinlog_totals(), "mysqlbinlog has other rows")
+    sums = mysqlbinlog_totals()
+    require(our_totals() == sums, "mysqlbinlog has other rows")
     what = f"`binlog-to-kafka`: {millions(CHANGES)} changes from files ({megabytes(*files)})"
     print_row(f"{what}; `mysqlbinlog -v`", ours, peer, files)
 
     ours, _ = command(f"{live} --start-at {start} --to ours.jsonl", "ours.jsonl")
     if TENFOLD:
+        require(our_totals() == sums, "the server sends other changes")
         print_row("The same changes from the server", ours, None, [])
-        print_row("A snapshot", command(f"{live} --to ours.jsonl", "ours.jsonl")[0], None, [])
+        ours, _ = command(f"{live} --to ours.jsonl", "ours.jsonl")
+        require(our_totals() == {1: sums[1] - sums[-1]}, "the changes leave other rows")
+        print_row("A snapshot", ours, None, [])
         return
     peer = debezium(port, "initial", CHANGES)
     require(our_totals() == debezium_totals(), "Debezium has other changes")

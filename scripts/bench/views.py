@@ -74,12 +74,15 @@ def race(what: str, sources: str, names: list[str], columns: str, query: str) ->
     sink = table("sink", "sink", columns, "debezium-json")
     Path("job.sql").write_text(f"{sources}{sink}INSERT INTO sink {query};\n")
     ours, peer = command("view-refresh job.sql", "sink")[0], None
-    if not TENFOLD:
-        left = left_in_sink(columns)
-        settle("sink")
+    left = left_in_sink(columns)
+    settle("sink")
+    if TENFOLD:
+        # With ten times the memory it works as at the usual size, where Flink checks it.
+        once(shlex.split("view-refresh job.sql --memory 10G"))
+    else:
         flink = [sys.executable, str(Path(__file__).with_name("flink_sql.py")), "job.sql"]
         peer = Cost(*map(float, once(flink)[1].split()[-2:]))
-        require(left[0] != 0 and left == left_in_sink(columns), f"Flink has other rows: {what}")
+    require(left[0] != 0 and left == left_in_sink(columns), what)
     print_row(f"`view-refresh`: {what}; Flink", ours, peer, [file_of(name) for name in names])
 
 

@@ -17,6 +17,11 @@ pub trait ByKey: Operator {
     /// Replaces `key` with the row's.
     fn key(&self, port: usize, row: &[Datum], key: &mut Vec<u8>) -> Result<()>;
 
+    /// Takes rows that it put off, all of one key. Nothing downstream needs the versions between them.
+    fn take_up(&mut self, port: usize, rows: &Rows, out: &mut Out) -> Result<()> {
+        self.push(port, rows.all(), out)
+    }
+
     /// Hears that no row of `key` is to come. Gives what it has gathered for it, and frees its memory.
     fn finish(&mut self, key: &[u8], out: &mut Out) -> Result<()>;
 
@@ -114,7 +119,7 @@ impl<O: ByKey> Operator for Parking<O> {
                 waiting.advance()?;
                 room -= 1;
             }
-            self.operator.push(port.into(), self.rows.all(), out)?;
+            self.operator.take_up(port.into(), &self.rows, out)?;
             if waiting.current().is_none_or(|(key, _)| *key != self.key) {
                 self.operator.finish(&self.key, out)?;
                 out.disk.shrink(usize::MAX);

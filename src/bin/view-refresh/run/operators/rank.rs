@@ -6,7 +6,7 @@ use super::encode;
 use super::parking::ByKey;
 use crate::plan::Rank;
 use crate::run::graph::{Operator, Out};
-use crate::run::rows::Slice;
+use crate::run::rows::{Rows, Slice};
 use crate::run::state::{Key, Keyed, Pen, Saving, Sequence, Space, Stored};
 use crate::value::{Datum, codec};
 
@@ -24,6 +24,11 @@ fn order_of(rank: &Rank, row: &[Datum], order: &mut Vec<u8>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether a row that sorts by `later` ranks above one that came before it.
+fn displaces(rank: &Rank, later: &[u8], earlier: &[u8]) -> bool {
+    later < earlier || (later == earlier && rank.prefers_later)
 }
 
 fn give(row: &[u8], number: &[Datum], weight: i64, out: &mut Out) -> Result<()> {
@@ -212,9 +217,7 @@ impl Latest {
     fn replace(&mut self, key: &[u8], new: Option<(&[u8], &[Datum])>, out: &mut Out) -> Result<()> {
         let (kept, _) = self.rows.entry(key, out.disk)?;
         let (order, old) = kept.bytes.split_at(kept.order_len);
-        if kept.is_there
-            && new.is_some_and(|(own, _)| own > order || (own == order && !self.rank.prefers_later))
-        {
+        if kept.is_there && new.is_some_and(|(own, _)| !displaces(&self.rank, own, order)) {
             return Ok(());
         }
         kept.is_there.then(|| give(old, &self.number, -1, out)).transpose()?;
@@ -266,6 +269,18 @@ impl ByKey for Latest {
     #[inline]
     fn key(&self, _: usize, row: &[Datum], key: &mut Vec<u8>) -> Result<()> {
         encode(&self.rank.partition, row, key)
+    }
+
+    fn take_up(&mut self, port: usize, rows: &Rows, out: &mut Out) -> Result<()> {
+        let (mut winner, [mut best, mut order]) = (0, [Vec::new(), Vec::new()]);
+        for (at, (row, _)) in rows.all().iter().enumerate() {
+            order_of(&self.rank, row, &mut order)?;
+            if at == 0 || displaces(&self.rank, &order, &best) {
+                winner = at;
+                std::mem::swap(&mut best, &mut order);
+            }
+        }
+        self.push(port, rows.slice(winner..winner + 1), out)
     }
 
     fn finish(&mut self, key: &[u8], _: &mut Out) -> Result<()> {

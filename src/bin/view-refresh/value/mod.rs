@@ -16,7 +16,10 @@ use compact_str::CompactString;
 pub use types::Type;
 
 /// A value. Only its [`Type`] tells a decimal's scale, or what an integer counts.
+///
+/// Its tag is a whole word. With a byte, a move copies the seven after it in overlapping loads, which stall.
 #[derive(Clone, Debug, Default)]
+#[repr(u64)]
 pub enum Datum {
     #[default]
     Null,

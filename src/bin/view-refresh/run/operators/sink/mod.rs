@@ -37,7 +37,8 @@ pub struct Duty {
 
 /// Changes that did not fit in memory.
 enum Shed {
-    Sorting(Sorter),
+    /// With how much the buffer may still gather, so that near changes cancel before they are sorted.
+    Sorting(Sorter, usize),
     Writing(Sorted),
 }
 
@@ -159,7 +160,7 @@ impl Sink {
 
     /// Moves the buffer to disk, if it has begun to shed. Tells whether it has.
     fn shed_buffer(&mut self, disk: &Disk) -> Result<bool> {
-        let Some(Shed::Sorting(sorter)) = &mut self.shed else { return Ok(false) };
+        let Some(Shed::Sorting(sorter, _)) = &mut self.shed else { return Ok(false) };
         disk.shrink(self.buffer.memory_bytes());
         std::mem::take(&mut self.buffer).shed_to(sorter).map(|()| true)
     }
@@ -202,6 +203,9 @@ impl Operator for Sink {
                 .then(|| self.buffer.push(self.key.as_deref().unwrap_or_default(), row, weight));
         }
         out.disk.grow(self.buffer.memory_bytes() - before);
+        if matches!(self.shed, Some(Shed::Sorting(_, most)) if self.buffer.memory_bytes() > most) {
+            self.shed_buffer(out.disk)?;
+        }
         Ok(())
     }
 
@@ -222,7 +226,7 @@ impl Operator for Sink {
     /// retraction.
     fn shed(&mut self, room: usize, disk: &Disk) -> Result<()> {
         if !self.is_direct && !self.minds_order {
-            self.shed.get_or_insert_with(|| Shed::Sorting(Sorter::new(room)));
+            self.shed.get_or_insert_with(|| Shed::Sorting(Sorter::new(room), room / 4));
         }
         self.shed_buffer(disk).map(drop)
     }
@@ -231,7 +235,7 @@ impl Operator for Sink {
         self.shed_buffer(out.disk)?;
         let mut sorted = match self.shed.take() {
             None => return Ok(false),
-            Some(Shed::Sorting(sorter)) => {
+            Some(Shed::Sorting(sorter, _)) => {
                 let mut sorted = sorter.finish()?;
                 sorted.advance()?;
                 sorted

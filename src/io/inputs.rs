@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Address, NamedSource, Positions, Reading, Settings, Shared, Source, Step, systems};
+use super::{Address, NamedSource, Positions, Reading, Settings, Shared, Source, Step, Watcher, systems};
 use crate::format::{Chunk, Retyping};
 use crate::record::time::Millis;
 
@@ -85,6 +85,13 @@ impl Inputs {
         self.current = 0;
         self.all_closed = true;
         self.sources.iter_mut().try_for_each(|(_, source)| source.refresh())
+    }
+
+    /// See [`Source::watch`].
+    pub fn watch(&self, watcher: &mut Watcher) {
+        for (_, source) in &self.sources {
+            source.watch(watcher);
+        }
     }
 
     /// The chunk that `fill` will give next, unless the input ends first. Only for a run that keeps no position.

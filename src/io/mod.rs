@@ -29,6 +29,7 @@ mod system;
 pub mod table;
 mod target;
 pub mod volume;
+mod watcher;
 
 pub use address::{Abilities, Address, Holds, Place, Scheme, Server, check_name, partitions, template};
 pub use inputs::Inputs;
@@ -41,3 +42,4 @@ pub use source::{NamedSource, Positions, Reading, Source, Standing, Step, expire
 pub use stream::{Stock, Streams};
 pub use system::{System, register, systems};
 pub use target::Target;
+pub use watcher::{Sign, Watcher};

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::record::time::Zone;
+use crate::state::Budget;
 use crate::state::durable::At;
 
 /// What the flags that every tool shares have settled.
@@ -34,6 +35,10 @@ impl std::fmt::Display for Refusal {
 impl std::error::Error for Refusal {}
 
 impl Settings {
+    pub fn budget(&self) -> Budget {
+        Budget::new(self.memory_bytes)
+    }
+
     /// Small enough that a chunk and what is made of it stay in one core's cache.
     pub fn chunk_bytes(&self) -> usize {
         (self.memory_bytes / self.threads / 32).clamp(1 << 10, 256 << 10)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 
-use super::{Address, ReadingJob, Shared};
+use super::{Address, ReadingJob, Shared, Watcher};
 use crate::format::Chunk;
 use crate::record::time::{Millis, Window};
 
@@ -15,6 +15,11 @@ pub trait Source: Send {
     }
 
     fn fill(&mut self, chunk: &mut Chunk) -> Result<Step>;
+
+    /// Says what a follower that has caught up waits for.
+    fn watch(&self, watcher: &mut Watcher) {
+        watcher.poll();
+    }
 
     /// Where a later run starts, after every chunk given so far. A pipe has no such place.
     fn position(&self) -> Result<Option<serde_json::Value>> {

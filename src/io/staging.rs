@@ -16,7 +16,7 @@ use anyhow::{Result, bail, ensure};
 use super::Writer;
 use crate::format::Encoder;
 use crate::record::Names;
-use crate::state::durable::{self, At};
+use crate::state::durable::{self, At, WRITEBACK_BYTES};
 use crate::state::random_id;
 
 const STAGED: &str = ".rtdw-";
@@ -43,13 +43,15 @@ pub struct Staging {
     dir: PathBuf,
     prefix: String,
     mode: u32,
+    /// Whether its files are sure to be synced where they lie.
+    syncs: bool,
 }
 
 impl Staging {
     pub fn new(dir: &Path, writer: &Writer) -> Result<Staging> {
         durable::create_dir(dir)?;
         let prefix = writer.job_id().map_or(ANONYMOUS.to_owned(), |id| format!("{STAGED}{id}-"));
-        Ok(Staging { dir: dir.to_owned(), prefix, mode: 0o666 })
+        Ok(Staging { dir: dir.to_owned(), prefix, mode: 0o666, syncs: writer.job_id().is_some() })
     }
 
     /// For a folder under `--home`.
@@ -60,7 +62,7 @@ impl Staging {
 
     /// For output that goes to another machine. It waits in `$TMPDIR`, where other users may look.
     pub fn private(writer: &Writer) -> Result<Staging> {
-        Ok(Staging { mode: 0o600, ..Staging::new(&std::env::temp_dir(), writer)? })
+        Ok(Staging { mode: 0o600, syncs: false, ..Staging::new(&std::env::temp_dir(), writer)? })
     }
 
     pub fn new_name(&self) -> String {
@@ -85,7 +87,16 @@ impl Staging {
         drop(unsealed);
         let file = File::options().write(true).create_new(true).mode(self.mode).open(&path);
         let file = file.at("create a file in", &self.dir)?;
-        Ok(Staged { name, path, file: Some(file), stays_open, written_bytes: 0, is_kept: false })
+        let next_writeback = if self.syncs { WRITEBACK_BYTES } else { u64::MAX };
+        Ok(Staged {
+            name,
+            path,
+            file: Some(file),
+            stays_open,
+            written_bytes: 0,
+            next_writeback,
+            is_kept: false,
+        })
     }
 
     /// The staged file in `slot`, which is created on first use.
@@ -169,6 +180,8 @@ pub struct Staged {
     file: Option<File>,
     stays_open: bool,
     written_bytes: u64,
+    /// The length at which the disk is next given work, so that it writes while we compute.
+    next_writeback: u64,
     is_kept: bool,
 }
 
@@ -179,10 +192,15 @@ impl Staged {
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.write_all(bytes).at("write in", durable::parent(&self.path))?;
+        self.rest();
+        Ok(())
+    }
+
+    /// Follows a write. Gives up the descriptor if too many files are open.
+    pub(crate) fn rest(&mut self) {
         if !self.stays_open {
             self.close();
         }
-        Ok(())
     }
 
     pub(crate) fn written_bytes(&self) -> u64 {
@@ -222,6 +240,10 @@ impl Write for Staged {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.file()?.write(bytes)?;
         self.written_bytes += written as u64;
+        if self.written_bytes >= self.next_writeback {
+            self.next_writeback = self.written_bytes + WRITEBACK_BYTES;
+            durable::start_writeback(self.file()?);
+        }
         Ok(written)
     }
 

@@ -4,16 +4,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::cadence::Cadence;
 use super::commit::Committed;
 use super::open::Job;
 use super::outbox::MAIN;
 use super::pump::Pause;
 use super::{Fold, Map, health, signals};
-use crate::io::{Inputs, Target, refusals};
+use crate::io::{Inputs, Target, Watcher, refusals};
 use crate::notice;
-
-/// How often `--follow` looks for more input.
-const POLL: Duration = Duration::from_millis(50);
 
 const MAINTENANCE: Duration = Duration::from_secs(1);
 
@@ -33,12 +31,17 @@ impl Job {
         };
         let mut pipeline = self.pipeline(map, fold, columns);
         notice::show_progress(inputs.backlog_bytes().filter(|_| !self.plan.follow));
-        let interval = self.plan.checkpoint_interval;
-        let mut due = Instant::now() + interval;
+        let mut cadence = Cadence::new(self.plan.checkpoint_interval);
+        let mut watcher = Watcher::default();
         let mut maintained = Instant::now();
         let mut committed = Committed { counts: self.stats.clone(), is_recent: false };
         loop {
-            let pause = self.pump(inputs, &mut pipeline, self.commits_as_it_goes().then_some(due))?;
+            let deadline = cadence.begin_round();
+            let read_before = self.stats.read;
+            let pause = self.pump(inputs, &mut pipeline, self.commits_as_it_goes().then_some(deadline))?;
+            if self.stats.read > read_before {
+                cadence.note_records();
+            }
             let is_rebalancing = inputs.shared().is_some_and(|shared| shared.is_rebalancing());
             self.has_caught_up = matches!(pause, Pause::CaughtUp | Pause::Closed) && !is_rebalancing;
             let mut is_last = match pause {
@@ -53,13 +56,13 @@ impl Job {
             if !self.commits_as_it_goes() && !is_last {
                 // The fold has asked for this pause, to move its state out of memory.
                 self.state()?.update(|txn| pipeline.fold.save(txn))?;
-            } else if is_last || is_rebalancing || pause == Pause::Due || Instant::now() >= due {
+            } else if is_last || is_rebalancing || pause == Pause::Due || cadence.is_due() {
                 let can_wait = pause == Pause::Due && !is_rebalancing && !pipeline.fold.is_full();
                 if pipeline.may_commit(&self.outbox.checkpoint, can_wait)? {
                     let goes_round_again = self.commit_round(inputs, &mut pipeline, &mut committed)?;
                     is_last &= !goes_round_again || pause == Pause::Signalled;
                 }
-                due = Instant::now() + interval;
+                cadence.note_commit();
             }
 
             if maintained.elapsed() >= MAINTENANCE {
@@ -72,7 +75,8 @@ impl Job {
             if is_rebalancing {
                 self.rebalance(inputs, pipeline.fold)?;
             } else if pause == Pause::CaughtUp {
-                std::thread::sleep(POLL.min(interval).max(Duration::from_millis(1)));
+                inputs.watch(&mut watcher);
+                cadence.wait(&mut watcher);
                 inputs.refresh()?;
             }
         }

@@ -2,9 +2,10 @@
 //!
 //! A tool supplies a [`Map`], which threads apply to chunks side by side, and a [`Fold`], which sees
 //! their results in input order. Neither knows when a commit happens. The `pump` moves chunks through
-//! both, the `driver` decides when to pause it, and a `commit` takes the `outbox` through its steps in
+//! both, the `driver` pauses it at its `cadence`, and a `commit` takes the `outbox` through its steps in
 //! the one safe order.
 
+mod cadence;
 mod checkpoint;
 mod columns;
 mod commit;
@@ -25,6 +26,7 @@ mod saved;
 pub mod signals;
 mod stats;
 mod transform;
+pub mod two_passes;
 mod verdicts;
 
 use std::path::PathBuf;
@@ -34,7 +36,7 @@ pub use checkpoint::{AlreadyRunning, Signature};
 pub use health::Health;
 pub use needs::{Needs, require_column};
 pub use open::Job;
-pub use output::Output;
+pub use output::{Draft, Output};
 pub use recipe::{Product, Recipe, Undo};
 pub use replay::{Replay, Since, Stage};
 pub use saved::{HeldJob, SavedJob, expired_before};

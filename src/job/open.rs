@@ -103,7 +103,7 @@ impl Job {
         self.outbox.checkpoint.fresh_replay()
     }
 
-    pub(super) fn commits_as_it_goes(&self) -> bool {
+    pub fn commits_as_it_goes(&self) -> bool {
         self.outbox.writer != Writer::Once
     }
 

@@ -32,6 +32,17 @@ impl<'a> Padded<'a> {
     pub fn bytes(self) -> &'a [u8] {
         &self.onward[..self.len]
     }
+
+    /// The number, if it is one to sixteen digits and a whole block follows. Otherwise the text must be parsed.
+    #[inline(always)]
+    pub fn small_number(self) -> Option<i64> {
+        if self.len <= 8 {
+            return Some(super::simd::digits_in(self.onward.first_chunk()?, self.len)? as i64);
+        }
+        let high = super::simd::digits_in(self.onward.first_chunk()?, self.len - 8)?;
+        let low = super::simd::digits_in(self.bytes().last_chunk()?, 8)?;
+        Some((high * 100_000_000 + low) as i64)
+    }
 }
 
 /// Bytes that are written many times.

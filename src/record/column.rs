@@ -26,6 +26,7 @@ impl Column {
         names.iter().map(|name| Column::new(flag, name)).collect()
     }
 
+    #[inline]
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -89,6 +90,11 @@ impl Finder {
             self.places.extend(find());
         }
         is_new
+    }
+
+    #[inline(always)]
+    pub fn place(&self, number: usize) -> Option<usize> {
+        self.places[number]
     }
 
     /// The value of the column with this number in the list, if the record has it.

@@ -18,7 +18,12 @@ pub struct Scanner {
     /// How many fields the last record had.
     width: usize,
     layout_id: u64,
+    /// How many records in a row have had their names in another order than the one before.
+    disordered: u32,
 }
+
+/// After so many records in a changing order, labels are of no use. They are tried again after the second number.
+const DISORDERED: Range<u32> = 4..256;
 
 #[derive(Clone, Copy)]
 enum Flaw {
@@ -42,7 +47,12 @@ impl Scanner {
         let end = onward.as_bytes()[..len].trim_ascii_end().len();
         let len = onward.as_bytes()[..end].trim_ascii_start().len();
         let text = &onward[end - len..];
-        let may_be_marked = match self.object(text, len) {
+        let scanned = if DISORDERED.contains(&self.disordered) {
+            self.object_in_any_order(text, len)
+        } else {
+            self.object(text, len)
+        };
+        let may_be_marked = match scanned {
             Ok(may_be_marked) => may_be_marked,
             Err(_) => self.object(&text[..len], len).map_err(|flaw| explain(flaw, &text[..len]))?,
         };
@@ -81,6 +91,7 @@ impl Scanner {
         self.unescaped_names.clear();
         let mut at = 0;
         let mut marked = false;
+        let layout_id = self.layout_id;
         loop {
             let known = self.labels.get(self.cells.len()).filter(|label| label.is_at(bytes, at));
             let (name, named_apart, start) = match known {
@@ -104,11 +115,45 @@ impl Scanner {
             let quote = usize::from(matches!(kind, Kind::Quoted | Kind::Escaped));
             self.cells.push(Cell { name, value: Span::new(start + quote, at - quote), kind, named_apart });
         }
+        let is_disordered = 2 * (self.layout_id - layout_id) as usize > self.cells.len();
+        self.disordered = if is_disordered { self.disordered % DISORDERED.end + 1 } else { 0 };
         if self.cells.len() != self.width {
             self.width = self.cells.len();
             self.layout_id += 1;
         }
         Ok(marked)
+    }
+
+    /// As `object`, without labels. It leaves a flaw, and a name with escapes, to that.
+    #[inline(never)]
+    fn object_in_any_order(&mut self, text: &str, len: usize) -> Scanned<bool> {
+        let bytes = text.as_bytes();
+        self.cells.clear();
+        self.disordered += 1;
+        // The labels no longer tell what the last record was like.
+        self.layout_id += 1;
+        self.width = usize::MAX;
+        let mut marked = false;
+        let end = items(bytes, expect(bytes, 0, b'{')?, b'}', |at| {
+            let name_start = expect(bytes, at, b'"')?;
+            let name_end = simd::find_special(bytes, name_start);
+            let start = colon(bytes, expect(bytes, name_end, b'"')?)?;
+            if start >= len || self.cells.len() == MAX_FIELDS {
+                return Err(Flaw::Syntax(start));
+            }
+            marked |= bytes[name_start] == b'_';
+            let (kind, end) = value(bytes, start, 1)?;
+            let quote = usize::from(matches!(kind, Kind::Quoted | Kind::Escaped));
+            let name = Span::new(name_start, name_end);
+            self.cells.push(Cell {
+                name,
+                value: Span::new(start + quote, end - quote),
+                kind,
+                named_apart: false,
+            });
+            Ok(end)
+        })?;
+        if end == len { Ok(marked) } else { Err(Flaw::Syntax(end)) }
     }
 
     /// Scans from the start, or from the end of a value, to the next value. Gives the name, whether that is in

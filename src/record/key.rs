@@ -76,7 +76,9 @@ impl Rowkey {
     pub fn of<'a>(values: impl IntoIterator<Item = Value<'a>>, separator: &str) -> Rowkey {
         let mut md5 = Md5::new();
         for (i, value) in values.into_iter().enumerate() {
-            md5.update(if i == 0 { "" } else { separator });
+            if i > 0 {
+                md5.update(separator);
+            }
             md5.update(value.text().as_deref().unwrap_or("\\N"));
         }
         let digest = md5.finalize();

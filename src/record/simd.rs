@@ -99,6 +99,35 @@ pub fn find_non_digit(bytes: &[u8], from: usize) -> usize {
     find(bytes, from, is_other, |byte| !byte.is_ascii_digit())
 }
 
+/// Up to eight bytes as a little-endian number. Two loads that overlap cover any length, with no loop to mispredict.
+#[inline(always)]
+pub fn word_of(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk().zip(bytes.last_chunk()) {
+        Some((first, last)) => {
+            u64::from(u32::from_le_bytes(*first))
+                | u64::from(u32::from_le_bytes(*last)) << (8 * (bytes.len() - 4))
+        }
+        None => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
+}
+
+/// The number that the first `len` bytes of `block` spell, if they are one to eight digits.
+#[inline(always)]
+pub fn digits_in(block: &[u8; 8], len: usize) -> Option<u64> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    if !(1..=8).contains(&len) {
+        return None;
+    }
+    // The shift drops what follows the digits, and puts zeros before them.
+    let digits = (u64::from_le_bytes(*block) ^ (0x30 * EACH)) << (64 - 8 * len);
+    if (digits | digits.wrapping_add(6 * EACH)) & (0xf0 * EACH) != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff)
+}
+
 /// How many bytes two blocks start with in common.
 #[inline(always)]
 pub fn common_start(a: &[u8; 32], b: &[u8; 32]) -> usize {

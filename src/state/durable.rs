@@ -2,8 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, fchown, lchown};
 use std::path::Path;
+use std::sync::LazyLock;
+use std::sync::mpsc::{SyncSender, sync_channel};
 
 use anyhow::{Context, Error, Result, bail};
 
@@ -79,6 +82,30 @@ pub fn parent(path: &Path) -> &Path {
 pub fn sync_dir(dir: &Path) -> Result<()> {
     File::open(dir).and_then(|dir| dir.sync_all()).at("sync", dir)
 }
+
+/// Asks Linux to begin writing a file's changed pages to disk, so that a later sync has little left to wait for.
+/// Asking takes a while, so another thread does it. Whatever fails here, the sync does all the work.
+pub fn start_writeback(file: &File) {
+    static QUEUE: LazyLock<SyncSender<File>> = LazyLock::new(|| {
+        let (queue, files) = sync_channel::<File>(4);
+        std::thread::spawn(move || {
+            for _file in files {
+                #[cfg(target_os = "linux")]
+                // SAFETY: the descriptor is open, and the call changes no content.
+                unsafe {
+                    libc::sync_file_range(_file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE);
+                }
+            }
+        });
+        queue
+    });
+    if let Ok(file) = file.try_clone() {
+        drop(QUEUE.try_send(file));
+    }
+}
+
+/// How much a file that is going to be synced may grow between two calls of [`start_writeback`].
+pub const WRITEBACK_BYTES: u64 = 4 << 20;
 
 pub fn create_dir(dir: &Path) -> Result<()> {
     if dir.is_dir() {

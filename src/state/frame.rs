@@ -40,6 +40,14 @@ pub fn write<T>(out: &mut Vec<u8>, key: &[u8], fill: impl FnOnce(&mut Vec<u8>) -
     result
 }
 
+/// Adds `bytes` to the value of the last frame in `out`, which begins at `start`.
+#[inline]
+pub fn extend_last(out: &mut Vec<u8>, start: usize, bytes: &[u8]) {
+    out.extend_from_slice(bytes);
+    let value_bytes = out[start + 4..].first_chunk_mut().expect("a frame has a header");
+    *value_bytes = (u32::from_le_bytes(*value_bytes) + bytes.len() as u32).to_le_bytes();
+}
+
 /// The lengths of the key and of the whole frame that `bytes` starts with.
 #[inline]
 fn lengths(bytes: &[u8]) -> Option<(usize, usize)> {
@@ -87,6 +95,11 @@ impl Reader {
         Reader { file, unread: range, buffer: Vec::new(), buffer_bytes, current: 0..0, key_bytes: 0 }
     }
 
+    /// Gives `frames` before those of the file.
+    pub(super) fn behind(self, frames: Vec<u8>) -> Reader {
+        Reader { buffer: frames, ..self }
+    }
+
     /// Moves to the next frame, if there is one.
     #[inline]
     pub fn advance(&mut self) -> Result<bool> {
@@ -115,6 +128,12 @@ impl Reader {
     #[inline]
     pub fn value(&self) -> &[u8] {
         &self.buffer[self.current.start + HEADER_BYTES + self.key_bytes..self.current.end]
+    }
+
+    /// Where the current frame starts in the file, or after the last where they end.
+    pub fn offset(&self, has_frame: bool) -> u64 {
+        let at = if has_frame { self.current.start } else { self.current.end };
+        self.unread.start - (self.buffer.len() - at) as u64
     }
 
     fn refill(&mut self) -> Result<()> {

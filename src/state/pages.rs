@@ -13,6 +13,33 @@ pub struct Page {
     pub starts: Vec<u32>,
 }
 
+impl Page {
+    pub fn clear(&mut self) {
+        self.frames.clear();
+        self.starts.clear();
+    }
+
+    /// The key and value of the frame that comes `at`th.
+    #[inline(always)]
+    pub fn frame(&self, at: usize) -> (&[u8], &[u8]) {
+        let (key, value, _) =
+            frame::split(&self.frames[self.starts[at] as usize..]).expect("only whole frames are listed");
+        (key, value)
+    }
+
+    #[inline]
+    pub fn key_at(&self, start: u32) -> Option<&[u8]> {
+        frame::split(&self.frames[start as usize..]).map(|(key, ..)| key)
+    }
+
+    #[inline]
+    pub fn prefetch_after(&self, at: usize) {
+        if let Some(&start) = self.starts.get(at + frame::LOOK_AHEAD) {
+            frame::prefetch(&self.frames[start as usize..]);
+        }
+    }
+}
+
 /// The writer's end.
 pub struct Pages {
     pub page: Page,
@@ -35,8 +62,7 @@ impl Pages {
         if !self.page.starts.is_empty() {
             self.full.send(Ok(std::mem::take(&mut self.page))).map_err(|_| anyhow!("the reader has left"))?;
             self.page = self.used.try_recv().unwrap_or_default();
-            self.page.frames.clear();
-            self.page.starts.clear();
+            self.page.clear();
         }
         Ok(())
     }
@@ -72,9 +98,7 @@ impl Paged {
         if self.passed >= self.page.starts.len() {
             self.turn()?;
         }
-        if let Some(&start) = self.page.starts.get(self.passed + frame::LOOK_AHEAD) {
-            frame::prefetch(&self.page.frames[start as usize..]);
-        }
+        self.page.prefetch_after(self.passed);
         self.passed += 1;
         Ok(())
     }

@@ -46,6 +46,12 @@ impl Tape {
         Ok(result)
     }
 
+    /// Appends whole frames.
+    pub fn extend(&mut self, frames: &[u8]) -> Result<()> {
+        self.tail.extend_from_slice(frames);
+        if self.tail.len() > self.memory_bytes { self.spill() } else { Ok(()) }
+    }
+
     fn spill(&mut self) -> Result<()> {
         let (file, len) = match &mut self.spilled {
             Some(spilled) => spilled,

@@ -179,6 +179,19 @@ fn vector_searches_find_what_a_loop_finds() {
 }
 
 #[test]
+fn a_small_number_is_what_parsing_gives() {
+    for_seeds(20_000, |rng| {
+        let text: String = (0..24)
+            .map(|_| if rng.u8(..20) == 0 { pick(&['/', ':', '-', ' ', 'é'], rng) } else { rng.digit(10) })
+            .collect();
+        let padded = Padded { onward: text.as_bytes(), len: rng.usize(..=18) };
+        let is_small = padded.len <= 16 && padded.bytes().iter().all(u8::is_ascii_digit);
+        let parsed = text.get(..padded.len).filter(|_| is_small).and_then(|digits| digits.parse().ok());
+        assert_eq!(padded.small_number(), parsed, "{text} {}", padded.len);
+    });
+}
+
+#[test]
 fn keys_decode_to_their_parts_and_sort_as_they_do() {
     let part = |rng: &mut Rng| match rng.u8(..4) {
         0 => None,

@@ -26,6 +26,23 @@ fn a_directory_is_a_hive_table() {
     assert_eq!(rows("t/city=a%2Fb")[0], json!({"id": 0, "city": null, "n": "1"}));
 }
 
+/// So many bookmarks are saved packed.
+#[test]
+fn a_job_keeps_its_place_in_hundreds_of_files() {
+    let dir = Dir::new();
+    for id in 0..300 {
+        dir.write(&format!("in/part-{id}.jsonl"), events(id..id + 1));
+    }
+    let line = "stream-copy in --job j --to stream:out";
+    dir.run(line);
+    dir.append("in/part-7.jsonl", events(300..301));
+    dir.write("in/part-300.jsonl", events(301..302));
+    dir.command(line).crash_at("sealed");
+    dir.run(line);
+    dir.run(line);
+    assert_eq!(dir.ids("stream-copy stream:out"), (0..302).collect::<Vec<_>>());
+}
+
 #[test]
 fn globs_and_paths_give_each_file_once() {
     let dir = Dir::new();

@@ -118,7 +118,11 @@ fn visitors_in_the_journal_are_not_counted_again() {
     let mut visits: Vec<_> = (1..=41).rev().map(visit).collect();
     visits.push(json!({"stat_date": "2024-01-07", "path": "/0", "user": "expired"}));
     dir.write("visits.jsonl", lines(&visits));
-    dir.run("uv-dedupe visits.jsonl --user user --by stat_date --by stat_date,path --keep 2d --job uv --rejects stream:rejects --to table:uv");
+    let line = "uv-dedupe visits.jsonl --user user --by stat_date --by stat_date,path --keep 2d --job uv --rejects stream:rejects --to table:uv";
+    for point in ["run-written", "saving", "committed"] {
+        dir.command(line).crash_at(point);
+    }
+    dir.run(line);
     let totals = [
         json!({"path": "/0", "pv": 40, "uv": 20}),
         json!({"path": "/1", "pv": 41, "uv": 21}),

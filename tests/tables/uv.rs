@@ -22,7 +22,7 @@ pub fn visits(count: usize, rng: &mut Rng) -> Vec<Value> {
     let visit = |id| {
         let user = (rng.u8(..9) > 0)
             .then(|| format!("{}{}", "u".repeat(rng.usize(1..3).pow(5)), rng.usize(..count / 8)));
-        json!({"id": id, "stat_date": format!("2026-01-0{}", rng.u8(1..4)), "page": rng.choice([json!("/"), json!("/a"), Value::Null]), "user": user})
+        json!({"id": id, "stat_date": format!("2026-01-0{}", rng.u8(1..4)), "page": rng.choice([json!("/"), json!("/a"), json!("/a page whose name is too long to be remembered"), Value::Null]), "user": user})
     };
     (0..count).map(visit).collect()
 }
@@ -69,7 +69,7 @@ fn totals_are_exact_through_kills(backend: &str) {
     });
 }
 
-/// A follower's newest visitors wait in a journal for up to 32 commits. If one were lost, it would count twice.
+/// Each commit of a follower adds a small run, and many merge some. If a visitor were lost, it would count twice.
 #[test]
 fn a_killed_follower_forgets_no_visitor() {
     for_seeds(2, |rng| {

@@ -193,7 +193,7 @@ fn the_same_file_runs_on_flink() {
     };
     dir.write("orders.jsonl", lines(&(0..300).map(order).collect::<Vec<_>>()));
     let runner = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/dev/bench/flink_sql.py");
-    let flink = format!("{} {runner} job.sql {}", server("flink"), server("flink_kafka"));
+    let flink = format!("{} {runner} job.sql 1 {}", server("flink"), server("flink_kafka"));
     let [ours, theirs] = [REFRESH, &flink].map(|line| {
         let shop = unique();
         let broker = kafka.trim_start_matches("kafka://");

@@ -93,6 +93,18 @@ fn every_operator_of_format_1_carries_on() {
     assert_outputs_are_as_expected(&dir);
 }
 
+/// With so little memory, the migration writes many runs before it commits.
+#[test]
+fn every_operator_outlasts_kills_in_its_migration() {
+    let dir = with_later_input();
+    let line = "view-refresh operators.sql --job operators --memory 64K";
+    for point in ["run-written", "run-written:20", "sealed", "saving", "committed"] {
+        dir.command(line).crash_at(point);
+    }
+    dir.run(line);
+    assert_outputs_are_as_expected(&dir);
+}
+
 #[test]
 fn a_migration_may_be_killed_at_any_step() {
     for point in DRIVER_POINTS {

@@ -3,6 +3,7 @@
 //! A table with that key, embedded or on a server, is read in place. Anything else is first copied into a scratch
 //! table, so a dimension of any size fits, and a changelog is folded on the way.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -54,7 +55,7 @@ struct Copy {
 pub struct Lookup {
     rows: Snapshot,
     pub columns: Vec<String>,
-    /// Equal versions give equal answers. Without one, answers may change at any time.
+    /// Equal versions give equal answers for a time. Without one, answers may change at any time.
     pub version: Option<(String, usize)>,
     /// For each of the table's key columns, its place in `--on`.
     pub key_order: Vec<usize>,
@@ -86,6 +87,15 @@ impl Lookup {
             Snapshot::Embedded(reader) => reader.get_for_fact(key, time, scratch),
             Snapshot::Fetched(rows) => rows.get(key).map_or(Ok(None), |found| found.for_fact(time)),
         }
+    }
+
+    /// The times, from `time` on, for which `key` is sure to have the same answer.
+    pub fn steady_from(&self, key: &[u8], time: Millis, scratch: &mut Vec<u8>) -> Result<Range<Millis>> {
+        Ok(match &self.rows {
+            Snapshot::Embedded(reader) if !reader.meta.versioned => Millis::MIN..Millis::MAX,
+            Snapshot::Embedded(reader) => time..reader.next_change(key, time, scratch)?,
+            Snapshot::Fetched(_) => time..time.saturating_add(1),
+        })
     }
 }
 
@@ -162,8 +172,7 @@ impl Dimension {
         if self.needs_versions {
             reader.require_versions()?;
         }
-        // What is in force now moves with the clock.
-        let version = (!reader.meta.versioned).then(|| (reader.meta.id.clone(), reader.version()));
+        let version = Some((reader.meta.id.clone(), reader.version()));
         Ok(Lookup {
             columns: reader.meta.columns.clone(),
             version,

@@ -1,5 +1,7 @@
 //! Looks each record up. One chunk sees one snapshot of the dimension, so a row is never half-updated.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result};
 use hashbrown::HashMap;
 use rtdw::format::{Batch, Chunk, Decoder, Piece};
@@ -9,7 +11,7 @@ use rtdw::record::key::{self, DeclaredKey};
 use rtdw::record::schema::{Field, Schema, Schemas};
 use rtdw::record::time::{self, Millis, Zone};
 use rtdw::record::{
-    Bad, Column, Names, Op, Record, Scanner, Selection, SpeltFields, Value, field, same_name,
+    Bad, Column, Finder, Names, Op, Record, Scanner, Selection, SpeltFields, Value, field, same_name,
 };
 
 use crate::dimension::{Dimension, Lookup};
@@ -43,8 +45,9 @@ pub struct Joiner {
     /// The last record's fields, and which of the outputs it already had.
     shape: Vec<String>,
     present: Vec<bool>,
-    /// What is added for a key, and whether the key has a row.
-    cache: HashMap<Vec<u8>, (SpeltFields, bool)>,
+    /// Where the columns of `--on` are, and then that of `--as-of`.
+    finder: Finder,
+    cache: HashMap<Vec<u8>, Answer>,
     cached_bytes: usize,
     key: Vec<u8>,
     scratch: Vec<u8>,
@@ -55,6 +58,14 @@ pub struct Joiner {
     /// Under `--wait`, each record's result takes the place of the counts.
     pub joined: Vec<Joined>,
     pub pieces: Vec<Piece>,
+}
+
+/// What the dimension has for one key.
+struct Answer {
+    added: SpeltFields,
+    is_match: bool,
+    /// The times for which it holds.
+    times: Range<Millis>,
 }
 
 impl Join {
@@ -68,7 +79,7 @@ impl Join {
         settings: &Settings,
     ) -> Join {
         let on = on.iter().map(|item| Column::new("--on", &item.name)).collect();
-        let cache_bytes = (settings.memory_bytes / 8 / settings.threads).min(32 << 20);
+        let cache_bytes = (settings.budget().side_list() / settings.threads).min(32 << 20);
         let allows_missing = settings.allows_missing.clone();
         Join {
             dimension,
@@ -124,28 +135,26 @@ impl Join {
         if !Op::of(record)?.is_row() {
             return batch.push_record(record).map(|()| Match::NotARow);
         }
-        joiner.note_shape(record);
-        if joiner.cached_bytes > self.cache_bytes || self.as_of.is_some() {
+        let columns = || self.on.iter().chain(&self.as_of).map(|column| column.place_in(record));
+        if joiner.finder.follow(record, columns) {
+            joiner.note_shape(record);
+        }
+        if joiner.cached_bytes > self.cache_bytes {
             joiner.cache.clear();
             joiner.cached_bytes = 0;
         }
-        let has_null = !self.encode_key(record, &lookup.key_order, &mut joiner.key);
-        let as_of = self.time_of(record)?;
-        let (added, is_match) = match joiner.cache.get(&joiner.key) {
-            Some(cached) => cached,
-            None => {
-                let row = match as_of {
-                    _ if has_null => None,
-                    Some(time) => lookup.get_as_of(&joiner.key, time, &mut joiner.scratch)?,
-                    None => lookup.get(&joiner.key, now, &mut joiner.scratch)?,
-                };
-                if row.is_none() && !has_null && joiner.missed_keys.len() < SAMPLED_KEYS {
-                    let text = |column: &Column| column.of(record).text().unwrap_or_default().into_owned();
-                    joiner.missed_keys.push(self.on.iter().map(text).collect());
-                }
-                let added = self.render(row, joiner)?;
-                joiner.cached_bytes += 128 + joiner.key.len() + added.size_bytes();
-                &*joiner.cache.entry(joiner.key.clone()).or_insert((added, row.is_some()))
+        let value = |place| joiner.finder.value(place, record);
+        let has_null = !encode_key(lookup.key_order.iter().map(|&place| value(place)), &mut joiner.key);
+        let time = match &self.as_of {
+            Some(column) => self.time_in(column, value(self.on.len()))?,
+            None => now,
+        };
+        let Answer { added, is_match, .. } = match joiner.cache.get(&joiner.key) {
+            Some(answer) if answer.times.contains(&time) => answer,
+            _ => {
+                let answer = self.look_up(record, lookup, Some(time).filter(|_| !has_null), joiner)?;
+                joiner.cached_bytes += 128 + joiner.key.len() + answer.added.size_bytes();
+                &*joiner.cache.entry(joiner.key.clone()).insert(answer).into_mut()
             }
         };
         if *is_match || !self.inner {
@@ -167,29 +176,45 @@ impl Join {
         })
     }
 
-    /// The time in the column of `--as-of`. Nobody can know yet what will be in force far in the future.
-    #[inline]
-    fn time_of(&self, record: &Record) -> Result<Option<Millis>> {
-        let Some(column) = &self.as_of else { return Ok(None) };
-        let time = self.zone.time_in(column.name(), column.of(record))?;
-        self.zone.require_near(column.name(), time)?;
-        Ok(Some(time))
+    /// Asks for the key that `joiner` holds. A key with a NULL has no `time`, and no row.
+    fn look_up(
+        &self,
+        record: &Record,
+        lookup: &Lookup,
+        time: Option<Millis>,
+        joiner: &mut Joiner,
+    ) -> Result<Answer> {
+        let Some(time) = time else {
+            return Ok(Answer {
+                added: self.render(None, joiner)?,
+                is_match: false,
+                times: Millis::MIN..Millis::MAX,
+            });
+        };
+        let row = if self.as_of.is_some() {
+            lookup.get_as_of(&joiner.key, time, &mut joiner.scratch)?
+        } else {
+            lookup.get(&joiner.key, time, &mut joiner.scratch)?
+        };
+        if row.is_none() && joiner.missed_keys.len() < SAMPLED_KEYS {
+            let text = |column: &Column| column.of(record).text().unwrap_or_default().into_owned();
+            joiner.missed_keys.push(self.on.iter().map(text).collect());
+        }
+        let times = lookup.steady_from(&joiner.key, time, &mut joiner.scratch)?;
+        Ok(Answer { added: self.render(row, joiner)?, is_match: row.is_some(), times })
     }
 
-    /// False if a part of the key is NULL.
+    /// The time in the column of `--as-of`. Nobody can know yet what will be in force far in the future.
     #[inline]
-    fn encode_key(&self, record: &Record, order: &[usize], key: &mut Vec<u8>) -> bool {
-        key.clear();
-        order.iter().fold(true, |is_whole, &place| {
-            let value = self.on[place].of(record);
-            key::encode(value, key);
-            is_whole && !value.is_null()
-        })
+    fn time_in(&self, column: &Column, value: Value) -> Result<Millis> {
+        let time = self.zone.time_in(column.name(), value)?;
+        self.zone.require_near(column.name(), time)?;
+        Ok(time)
     }
 
     fn key_of(&self, record: &Record, order: &[usize]) -> Option<Vec<u8>> {
         let mut key = Vec::new();
-        self.encode_key(record, order, &mut key).then_some(key)
+        encode_key(order.iter().map(|&place| self.on[place].of(record)), &mut key).then_some(key)
     }
 
     fn join_noting(
@@ -269,6 +294,16 @@ impl Join {
     }
 }
 
+/// False if a part of the key is NULL.
+#[inline]
+fn encode_key<'a>(parts: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) -> bool {
+    key.clear();
+    parts.fold(true, |is_whole, value| {
+        key::encode(value, key);
+        is_whole && !value.is_null()
+    })
+}
+
 /// Sets a held record aside, whose file and line are long forgotten. Any other error is passed on.
 pub fn refuse_held(json: &[u8], error: anyhow::Error) -> Result<()> {
     const PLACE: &str = "a record held by --wait";
@@ -315,6 +350,7 @@ impl Map for Join {
                 .collect()
         })?;
         self.prepare(&lookup, joiner)?;
+        joiner.finder.reset();
         let now = time::now();
         out.for_records(chunk, |record, piece, batch| {
             if self.waits {

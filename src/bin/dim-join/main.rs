@@ -95,7 +95,7 @@ fn run(args: Args) -> Result<Outcome> {
     let caching = (args.cache_rows.is_some() || args.cache_ttl.is_some()).then(|| Caching {
         rows: args.cache_rows.unwrap_or(100_000),
         ttl: args.cache_ttl.map_or(DEFAULT_TTL, |ttl| Duration::from_millis(ttl.unsigned_abs())),
-        bytes: plan.settings.memory_bytes / 4,
+        bytes: plan.settings.budget().dimension_rows(),
     });
     let address = Address::parse(&args.dim)?;
     let separator = args.rowkey_separator.as_deref();

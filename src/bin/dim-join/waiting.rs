@@ -83,7 +83,7 @@ impl<'a> Waiting<'a> {
             join,
             wait: wait.unwrap_or(0),
             follows: plan.follow,
-            max_bytes: plan.settings.memory_bytes / 4,
+            max_bytes: plan.settings.budget().dimension_rows(),
             held_bytes: held.iter().map(|held| held.json.len()).sum(),
             held,
             orders: HashSet::new(),

@@ -2,15 +2,16 @@
 
 use anyhow::{Result, ensure};
 use rtdw::format::{Chunk, Decoder};
+use rtdw::job::two_passes::{Chunks, Marks};
 use rtdw::job::{Emitted, Fold, Job, Map};
 use rtdw::record::key::{self, Rowkey};
 use rtdw::record::schema::{Schema, Schemas};
 use rtdw::record::time::Millis;
 use rtdw::record::{Names, Object, Op, Record, Value, field};
 
-use crate::compare::{Comparison, Verdict, Verdicts};
+use crate::compare::{Comparison, Verdict};
 use crate::fingerprint::{Role, Scope, typed};
-use crate::snapshot::{Chunks, Snapshot};
+use crate::snapshot::Snapshot;
 
 pub struct Emitter {
     columns: Names,
@@ -20,17 +21,10 @@ pub struct Emitter {
     key_json: String,
     separator: String,
     effective: Option<Millis>,
-    writes_unchanged: bool,
 }
 
 impl Emitter {
-    pub fn new(
-        scope: &Scope,
-        columns: &Names,
-        separator: &str,
-        effective: Option<Millis>,
-        writes_unchanged: bool,
-    ) -> Emitter {
+    pub fn new(scope: &Scope, columns: &Names, separator: &str, effective: Option<Millis>) -> Emitter {
         let spelt = |name: &str| columns.find(name, 0).map_or(name.to_owned(), |at| columns[at].clone());
         let key: Vec<_> = scope.key.iter().map(|column| spelt(column.name())).collect();
         let roles = columns.iter().map(|name| scope.role(name)).collect();
@@ -41,7 +35,6 @@ impl Emitter {
             key,
             separator: separator.to_owned(),
             effective,
-            writes_unchanged,
         }
     }
 
@@ -122,7 +115,7 @@ impl Emitter {
 struct Pass<'a> {
     emitter: &'a Emitter,
     chunks: &'a Chunks,
-    verdicts: &'a Verdicts,
+    verdicts: &'a Marks,
     changed: &'a str,
 }
 
@@ -131,11 +124,9 @@ impl Map for Pass<'_> {
 
     fn map(&self, chunk: &Chunk, decoder: &mut Decoder, out: &mut Emitted) -> Result<()> {
         let Some(places) = self.chunks.places(chunk)? else { anyhow::bail!(self.changed.to_owned()) };
-        for piece in chunk.pieces() {
-            let place = places.start + piece.index as u64;
-            let verdict = if places.contains(&place) { self.verdicts.get(place) } else { Verdict::NoRow };
-            if verdict != Verdict::NoRow
-                && (verdict != Verdict::Unchanged || self.emitter.writes_unchanged)
+        for (mark, piece) in self.verdicts.of(places).zip(chunk.pieces()) {
+            let verdict = Verdict::ALL[usize::from(mark)];
+            if verdict != Verdict::Unwritten
                 && let Some(record) = decoder.decode(chunk, None, &piece)?
             {
                 out.write_for(&piece, |batch| {

@@ -8,6 +8,7 @@
 use anyhow::{Result, bail, ensure};
 use rtdw::bad;
 use rtdw::format::Chunk;
+use rtdw::job::two_passes::checksum;
 use rtdw::job::{Emitted, Map};
 use rtdw::record::{
     BlockWriter, Column, Finder, Kind, Names, Op, Record, Value, excerpt, field, fold_name, key, same_name,
@@ -18,11 +19,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 /// A sort key is a hash of the encoded key, then that key. The hash settles nearly every comparison.
 pub const HASH_BYTES: usize = 8;
 pub const FINGERPRINT_BYTES: usize = 16;
-
-/// Tells whether a chunk that is read again has changed.
-pub fn checksum(chunk: &Chunk) -> Result<u32> {
-    Ok(crc32fast::hash(chunk.content()?))
-}
+pub const PLACE_BYTES: usize = 8;
 
 /// Which columns count.
 pub struct Scope {

@@ -1,10 +1,11 @@
 //! `dim-sync-diff`: writes only the rows of a snapshot that differ from the last one.
 //!
 //! The snapshot is read twice. The first pass sorts each row's key and fingerprint, and `compare`
-//! merges them with the last snapshot's. Only when the guards have passed does the second pass write
+//! merges them with the `earlier` ones, bucket by bucket on all threads. Only when the guards have passed does the second pass write
 //! the rows that were marked, so no row is ever sorted or held.
 
 mod compare;
+mod earlier;
 mod emit;
 mod fingerprint;
 mod saved;
@@ -13,7 +14,8 @@ mod snapshot;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use compare::{Comparison, Earlier};
+use compare::Comparison;
+use earlier::Earlier;
 use emit::Emitter;
 use fingerprint::Scope;
 use rtdw::cli::{self, CommonFlags, FormatFlags, Limit, Outcome, OutputFlags, Refusal};
@@ -129,13 +131,13 @@ fn run(args: Args) -> Result<Outcome> {
     let (earlier, earlier_columns) = match (&previous, &saved) {
         (Some(previous), _) => {
             let previous = Snapshot::read(&mut job, previous, &scope, false)?;
-            (Earlier::Sorted(previous.keys), previous.columns)
+            (Earlier::Snapshot(previous.keys), previous.columns)
         }
         (None, Some(saved)) if !args.baseline => (saved.open(&job)?, saved.columns.iter().collect()),
         _ => (Earlier::None, Names::default()),
     };
     let mut kept = job.dir().filter(|_| !args.dry_run).map(saved::Writer::create).transpose()?;
-    let comparison = Comparison::run(&mut snapshot, earlier, kept.as_mut(), job.settings())?;
+    let comparison = Comparison::run(&snapshot, earlier, kept.as_mut(), args.all, job.settings())?;
     comparison.report(&mut job.stats);
     check_changes(&args, &comparison, saved.as_ref().filter(|_| !args.baseline))?;
     warn_of_columns(&snapshot.columns, &earlier_columns, &scope);
@@ -146,7 +148,7 @@ fn run(args: Args) -> Result<Outcome> {
     }
     if writes {
         let separator = args.rowkey_separator.as_deref().unwrap_or(key::SEPARATOR);
-        Emitter::new(&scope, &snapshot.columns, separator, effective, args.all).emit(
+        Emitter::new(&scope, &snapshot.columns, separator, effective).emit(
             &mut job,
             &mut snapshot,
             comparison,
@@ -232,8 +234,8 @@ fn check_changes(args: &Args, comparison: &Comparison, saved: Option<&Saved>) ->
     if let Some(duplicates) = comparison.duplicates() {
         bail!(Refusal(format!("{duplicates}; check that --key {} identifies a row", args.key.join(","))));
     }
-    let deleted = comparison.deleted;
-    let before = comparison.earlier_rows;
+    let deleted = comparison.counts.deleted;
+    let before = comparison.counts.earlier_rows;
     let limit = args.max_deletes.unwrap_or(Limit::DELETES);
     ensure!(
         saved.is_none_or(|saved| saved.rows == before),
@@ -246,10 +248,10 @@ fn check_changes(args: &Args, comparison: &Comparison, saved: Option<&Saved>) ->
             "{deleted} of {before} rows would be deleted, which is past --max-deletes {limit}; if the snapshot is whole, raise it"
         )));
     }
-    if comparison.spared > 0 {
+    if comparison.counts.spared > 0 {
         notice::warn(format_args!(
             "{} rows that the snapshot lacks are not deleted, since they may be among its rejected records",
-            grouped(comparison.spared)
+            grouped(comparison.counts.spared)
         ));
     }
     Ok(())

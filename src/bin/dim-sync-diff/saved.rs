@@ -6,17 +6,16 @@
 use std::fs::File;
 use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use rtdw::job::Job;
 use rtdw::record::Names;
 use rtdw::record::time::Millis;
 use rtdw::state::durable::{self, At};
-use rtdw::state::{Txn, View, frame, random_id};
+use rtdw::state::{Txn, View, random_id};
 use serde::{Deserialize, Serialize};
 
-use crate::compare::Earlier;
+use crate::earlier::Earlier;
 
 const STATE_KEY: &[u8] = b"fingerprints";
 const FILE_PREFIX: &str = "fingerprints-";
@@ -47,7 +46,7 @@ impl Saved {
         file.read_exact(&mut format).at("read", &path).context(lost)?;
         ensure!(format == *FORMAT, "{} has an unknown format version; upgrade rtdw", path.display());
         let frames = FORMAT.len() as u64..file.metadata()?.len();
-        Ok(Earlier::Saved(frame::Reader::new(Arc::new(file), frames, BUFFER_BYTES), false))
+        Ok(Earlier::Saved(file.into(), frames))
     }
 
     pub fn save(&self, txn: &mut Txn) -> Result<()> {
@@ -74,7 +73,6 @@ pub struct Writer {
     name: String,
     path: PathBuf,
     out: BufWriter<File>,
-    frame: Vec<u8>,
     rows: u64,
 }
 
@@ -84,15 +82,13 @@ impl Writer {
         let path = dir.join(&name);
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, File::create_new(&path).at("create", &path)?);
         out.write_all(FORMAT)?;
-        Ok(Writer { name, path, out, frame: Vec::new(), rows: 0 })
+        Ok(Writer { name, path, out, rows: 0 })
     }
 
-    #[inline]
-    pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.rows += 1;
-        self.frame.clear();
-        frame::push(&mut self.frame, key, value);
-        self.out.write_all(&self.frame).at("write", &self.path)
+    /// Appends the frames of so many `rows`.
+    pub fn extend(&mut self, frames: &[u8], rows: u64) -> Result<()> {
+        self.rows += rows;
+        self.out.write_all(frames).at("write", &self.path)
     }
 
     pub fn finish(mut self, columns: &Names, effective_ms: Option<Millis>) -> Result<Saved> {

@@ -1,47 +1,30 @@
 //! The first pass over a snapshot, and what the second needs to find its rows again.
-//!
-//! A row is known by its place: a number that grows through the input, one for each record.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{Read, Seek, Write};
-use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use rtdw::format::{Chunk, Origin, Retyping};
 use rtdw::io::{Address, Inputs, Reading, Settings, Source, Step};
+use rtdw::job::two_passes::Chunks;
 use rtdw::job::{Emitted, Fold, Job};
 use rtdw::record::schema::Schemas;
 use rtdw::record::{MAX_FIELDS, Names};
-use rtdw::state::{HashSorter, Sorted, durable, frame};
+use rtdw::state::{Buckets, HashSorter, durable, frame};
 
-use crate::fingerprint::{Fingerprinter, Fingerprints, Scope, checksum};
+use crate::fingerprint::{Fingerprinter, Fingerprints, Scope};
 
 pub struct Snapshot {
     pub address: Address,
-    pub keys: Sorted,
+    pub keys: Buckets,
     pub rows: u64,
     pub has_rejects: bool,
     /// In order of first appearance.
     pub columns: Names,
     pub chunks: Chunks,
-    pub places: u64,
     spool: Option<Spool>,
-}
-
-/// The places of each chunk's records, so that the second pass can tell that it reads what the first did.
-#[derive(Default)]
-pub struct Chunks {
-    /// By file, first line and checksum.
-    places: HashMap<(String, u64, u32), Range<u64>>,
-    pub count: usize,
-}
-
-impl Chunks {
-    pub fn places(&self, chunk: &Chunk) -> Result<Option<&Range<u64>>> {
-        Ok(self.places.get(&(chunk.origin.name.clone(), chunk.first_line, checksum(chunk)?)))
-    }
 }
 
 struct Collector {
@@ -49,37 +32,35 @@ struct Collector {
     rows: u64,
     columns: Names,
     chunks: Chunks,
-    places: u64,
     spool: Option<Spool>,
 }
 
 impl Snapshot {
     pub fn read(job: &mut Job, address: &Address, scope: &Scope, is_current: bool) -> Result<Snapshot> {
         let mut inputs = Inputs::open(std::slice::from_ref(address), &Reading::default(), job.settings())?;
-        let needs_spool = is_current && !address.is_files();
+        let needs_spool = is_current && !address.can_be_reread();
         let spool = needs_spool
             .then(durable::spill_file)
             .transpose()?
             .map(|file| Spool { file, chunks: VecDeque::new() });
-        let sorter = HashSorter::new(job.settings().memory_bytes / 16 * 7);
+        let sorter = HashSorter::new(job.settings().budget().fingerprints());
         let (columns, chunks) = Default::default();
-        let mut collector = Collector { sorter, rows: 0, columns, chunks, places: 0, spool };
+        let mut collector = Collector { sorter, rows: 0, columns, chunks, spool };
         let read = job.stats.read;
         let rejected = job.stats.rejected;
         job.scan(&mut inputs, &Fingerprinter::new(scope, is_current), &mut collector)?;
         if !is_current {
             job.stats.read = read;
         }
-        let Collector { sorter, rows, columns, chunks, places, spool } = collector;
+        let Collector { sorter, rows, columns, chunks, spool } = collector;
         let has_rejects = job.stats.rejected > rejected;
         Ok(Snapshot {
             address: address.clone(),
-            keys: sorter.finish(),
+            keys: sorter.into_buckets(),
             rows,
             has_rejects,
             columns,
             chunks,
-            places,
             spool,
         })
     }
@@ -96,7 +77,7 @@ impl Fold<Fingerprints> for Collector {
     fn fold(&mut self, chunk: &Chunk, part: &mut Fingerprints, _: &mut Emitted) -> Result<()> {
         for frame in frame::iter_mut(&mut part.frames) {
             let index = frame.last_chunk_mut().expect("the index comes last");
-            *index = (self.places + u64::from_le_bytes(*index)).to_le_bytes();
+            *index = (self.chunks.end + u64::from_le_bytes(*index)).to_le_bytes();
             self.sorter.push(frame)?;
             self.rows += 1;
         }
@@ -106,10 +87,7 @@ impl Fold<Fingerprints> for Collector {
             "{}: the snapshot has more than the limit of {MAX_FIELDS} columns in all",
             chunk.origin.name
         );
-        let places = self.places..self.places + part.places;
-        self.places = places.end;
-        self.chunks.places.insert((chunk.origin.name.clone(), chunk.first_line, part.checksum), places);
-        self.chunks.count += 1;
+        self.chunks.add(chunk, part.checksum, part.places);
         if let Some(spool) = &mut self.spool {
             spool.file.write_all(chunk.bytes()).with_context(durable::spill_advice)?;
             spool.chunks.push_back(Spooled {

@@ -1,6 +1,4 @@
-//! Walks both sides in sort order, and judges each key.
-
-use std::collections::BTreeMap;
+//! Walks both sides' unpaired rows in sort order, and judges each key.
 
 use anyhow::{Context, Result, bail};
 use rtdw::io::Settings;
@@ -8,7 +6,7 @@ use rtdw::record::number::{self, Decimal};
 use rtdw::record::time::{HOUR, Millis};
 use rtdw::record::{Column, Names, Value, excerpt, same_name};
 
-use crate::group::Group;
+use crate::group::{Group, Groups};
 use crate::meaning::{Tolerance, likely_cause};
 use crate::read::Scope;
 use crate::read_as::ReadAs;
@@ -16,6 +14,7 @@ use crate::repair::Repair;
 use crate::report::{self, ColumnChanges, Counts, Finding, Hour, Report, Sample, Sum};
 use crate::row::Row;
 use crate::side::Side;
+use crate::tally::Tally;
 
 pub struct Comparer<'a> {
     pub scope: &'a Scope,
@@ -32,19 +31,6 @@ struct Compared {
     column: usize,
     read_as: ReadAs,
     tolerance: Option<Tolerance>,
-}
-
-/// What has been found so far.
-#[derive(Default)]
-struct Tally {
-    /// By the start of the hour. Rows without a time are under `None`.
-    hours: BTreeMap<Option<Millis>, Counts>,
-    columns: BTreeMap<usize, (u64, Option<&'static str>)>,
-    sums: Vec<[Decimal; 2]>,
-    samples: Vec<Sample>,
-    /// By kind of finding.
-    sampled: [usize; 4],
-    offline_duplicates: u64,
 }
 
 impl<'a> Comparer<'a> {
@@ -118,23 +104,39 @@ impl<'a> Comparer<'a> {
         Ok(Comparer { scope, names, key, compared, sums, max_samples, only })
     }
 
+    pub fn is_as_guessed(&self) -> bool {
+        self.compared
+            .iter()
+            .all(|compared| self.scope.guess.holds_for(&self.names[compared.column], compared.read_as))
+    }
+
+    pub fn tally(&self) -> Tally {
+        Tally { sums: vec![Default::default(); self.sums.len()], ..Tally::default() }
+    }
+
+    /// Counts a row that has an equal on the other side.
+    #[inline]
+    pub fn count_match(&self, side: usize, row: Row, tally: &mut Tally) {
+        self.count_row(side, row, 1, false, tally).matched += u64::from(side == 1);
+    }
+
     pub fn run(
         &self,
-        mut sides: [Side; 2],
+        mut sides: [Groups; 2],
+        tally: &mut Tally,
         mut repair: Option<&mut Repair>,
         settings: &Settings,
-    ) -> Result<Report> {
+    ) -> Result<()> {
         if self.scope.key.is_empty() {
             let [realtime, offline] = sides.map(|side| {
-                side.into_multiset(settings.memory_bytes / 4, |row, out| self.encode_whole(row, out))
+                side.into_multiset(settings.budget().unpaired_rows(), |row, out| self.encode_whole(row, out))
             });
             sides = [realtime?, offline?];
         }
-        let mut tally = Tally { sums: vec![Default::default(); self.sums.len()], ..Tally::default() };
         let mut groups: [Group; 2] = Default::default();
         loop {
             let takes = match [sides[0].next_key(), sides[1].next_key()] {
-                [None, None] => return Ok(self.report(tally, &sides)),
+                [None, None] => return Ok(()),
                 [Some(realtime), Some(offline)] => [realtime <= offline, offline <= realtime],
                 keys => keys.map(|key| key.is_some()),
             };
@@ -144,12 +146,12 @@ impl<'a> Comparer<'a> {
                 } else {
                     groups[side].clear()
                 }
-                self.count_rows(side, &mut groups[side], &mut tally)?;
+                self.count_rows(side, &mut groups[side], tally)?;
             }
             if self.scope.key.is_empty() {
-                self.judge_copies(&groups, &mut tally, repair.as_deref_mut())?;
+                self.judge_copies(&groups, tally, repair.as_deref_mut())?;
             } else {
-                self.judge_key(&groups, &mut tally, repair.as_deref_mut())?;
+                self.judge_key(&groups, tally, repair.as_deref_mut())?;
             }
         }
     }
@@ -185,10 +187,14 @@ impl<'a> Comparer<'a> {
     }
 
     #[inline]
-    fn count_row(&self, side: usize, row: Row, copies: u64, is_duplicate: bool, tally: &mut Tally) {
-        let counts = self.counts(row, tally);
-        *[&mut counts.realtime_rows, &mut counts.offline_rows][side] += copies;
-        counts.duplicates += u64::from(is_duplicate);
+    fn count_row<'t>(
+        &self,
+        side: usize,
+        row: Row,
+        copies: u64,
+        is_duplicate: bool,
+        tally: &'t mut Tally,
+    ) -> &'t mut Counts {
         tally.offline_duplicates += u64::from(is_duplicate && side == 1);
         for (sum, &column) in tally.sums.iter_mut().zip(&self.sums) {
             let text = row.values().find(|(own, _)| Some(*own) == column).and_then(|(_, value)| value.text());
@@ -196,6 +202,10 @@ impl<'a> Comparer<'a> {
                 sum[side] += if copies == 1 { number } else { number * Decimal::from(copies) };
             }
         }
+        let counts = self.counts(row, tally);
+        *[&mut counts.realtime_rows, &mut counts.offline_rows][side] += copies;
+        counts.duplicates += u64::from(is_duplicate);
+        counts
     }
 
     /// Without a key, both groups hold copies of one and the same row.
@@ -317,7 +327,7 @@ impl<'a> Comparer<'a> {
         tally.samples.push(Sample { kind: finding, key, columns, realtime, offline });
     }
 
-    fn report(&self, mut tally: Tally, sides: &[Side; 2]) -> Report {
+    pub fn report(&self, mut tally: Tally, sides: [&Side; 2]) -> Report {
         let zone = &self.scope.meaning.zone;
         let window = self.scope.window;
         let hour = |(start, counts): (&Option<Millis>, &Counts)| {

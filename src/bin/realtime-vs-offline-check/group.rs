@@ -1,8 +1,11 @@
-//! The rows that one sort key is left with.
+//! A side's fetched rows in sort order, with any changelog folded into the rows that each key is left with.
 
 use anyhow::Result;
-use rtdw::state::Sorter;
+use rtdw::record::Op;
+use rtdw::record::time::Window;
+use rtdw::state::{HashSorter, Sorted, Sorter, frame};
 
+use crate::read::write_sort_key;
 use crate::row::Row;
 
 /// How many rows of one key are compared. Any more only count towards the totals.
@@ -78,5 +81,79 @@ impl Group {
             each(Row(row))?;
         }
         Ok(())
+    }
+}
+
+pub struct Groups {
+    sorted: Sorted,
+    window: Window,
+    /// Whether `sorted` is by whole rows, whose retractions each take back one copy.
+    is_multiset: bool,
+}
+
+impl Groups {
+    pub fn new(sorter: HashSorter, window: Window) -> Result<Groups> {
+        let mut sorted = sorter.finish();
+        sorted.advance()?;
+        Ok(Groups { sorted, window, is_multiset: false })
+    }
+
+    /// Sorts the folded rows again, by what `encode` makes of each whole row.
+    pub fn into_multiset(
+        mut self,
+        memory_bytes: usize,
+        encode: impl Fn(Row, &mut Vec<u8>),
+    ) -> Result<Groups> {
+        let mut sorter = HashSorter::new(memory_bytes);
+        let mut group = Group::default();
+        let mut key = Vec::new();
+        let mut frame = Vec::new();
+        while self.next_key().is_some() {
+            self.take_group(&mut group)?;
+            let mut push = |row: Row| {
+                write_sort_key(&mut key, |out| encode(row, out));
+                frame.clear();
+                frame::push(&mut frame, &key, row.0);
+                sorter.push(&frame)
+            };
+            for (row, _) in group.signed_rows() {
+                push(row)?;
+            }
+            group.drain_surplus(push)?;
+        }
+        Ok(Groups { is_multiset: true, ..Groups::new(sorter, self.window)? })
+    }
+
+    #[inline]
+    pub fn next_key(&self) -> Option<&[u8]> {
+        self.sorted.current().map(|(key, _)| key)
+    }
+
+    /// Folds all changes under the next key, in their input order. Rows outside the window are left out.
+    #[inline]
+    pub fn take_group(&mut self, group: &mut Group) -> Result<()> {
+        group.clear();
+        self.next_key().unwrap_or_default().clone_into(&mut group.key);
+        while let Some((_, row)) = self.sorted.current().filter(|(key, _)| *key == group.key) {
+            self.apply(Row(row), group)?;
+            self.sorted.advance()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn apply(&self, row: Row, group: &mut Group) -> Result<()> {
+        let copies = if row.op().is_retraction() { -1 } else { 1 };
+        let folds_by_key = row.is_keyed() && !self.is_multiset;
+        if folds_by_key && row.op() != Op::Insert {
+            group.clear();
+        }
+        if !row.is_within(self.window) || (folds_by_key && copies < 0) {
+            Ok(())
+        } else if self.is_multiset {
+            group.add_copies(row, copies)
+        } else {
+            group.push(row, copies)
+        }
     }
 }

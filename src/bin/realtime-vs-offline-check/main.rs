@@ -1,18 +1,23 @@
 //! `realtime-vs-offline-check`: compares two sets of rows by what they mean.
 //!
-//! Each `side` is read into compact `row`s, sorted by key and folded. `compare` walks both in step,
-//! judging values by their `meaning`, and fills the `report` and any `repair`.
+//! It works as `dim-sync-diff` does. A first pass reduces each `side`'s rows to a `digest` of their `meaning`, and
+//! `pair` counts those that have an equal. Only the rest does a second pass `fetch` whole. `compare` walks those in
+//! step, `group` by group, and fills the `report` and any `repair`.
 
 mod compare;
+mod digest;
+mod fetch;
 mod group;
 mod html;
 mod meaning;
+mod pair;
 mod read;
 mod read_as;
 mod repair;
 mod report;
 mod row;
 mod side;
+mod tally;
 mod text;
 
 use std::io::Write;
@@ -21,14 +26,16 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use compare::Comparer;
+use digest::Guess;
 use meaning::{Meaning, Tolerance};
 use read::Scope;
+use read_as::ReadAs;
 use repair::Repair;
 use rtdw::cli::{self, CommonFlags, FormatFlags, Limit, Outcome, WindowFlags};
 use rtdw::format::Wanted;
 use rtdw::io::{Address, Inputs, Place, Reading};
-use rtdw::job::{Job, Verdict, Verdicts};
-use rtdw::record::time::{self, Millis};
+use rtdw::job::{Job, Plan, Verdict, Verdicts};
+use rtdw::record::time::{self, Millis, Window};
 use rtdw::state::durable::At;
 use side::Side;
 
@@ -135,21 +142,16 @@ fn run(args: Args) -> Result<Outcome> {
     let repair_to = args.repair.as_deref().map(Address::parse).transpose()?;
     check_addresses(&addresses, repair_to.as_ref())?;
     let verdicts = args.record.as_deref().map(|name| Verdicts::named(name, &settings)).transpose()?;
-    let reading = Reading { window: window.widened(args.slack), ..Reading::default() };
-    let open = |address| Inputs::open(std::slice::from_ref(address), &reading, &settings);
-    let mut inputs = [open(&addresses[0])?, open(&addresses[1])?];
-    let meaning = Meaning::new(settings.zone.clone(), inputs.iter().any(Inputs::conflates_empty));
-    let scope = Scope::new(&args.key, args.time.as_deref(), window, &args.sum, meaning, &mut inputs)?;
 
-    let mut job = Job::open(plan, repair_to.iter().cloned().map(Into::into).collect())?;
-    let realtime = Side::read(&mut job, &mut inputs[0], &addresses[0], &scope)?;
-    let offline = Side::read(&mut job, &mut inputs[1], &addresses[1], &scope)?;
-    let comparer = Comparer::new(&scope, [&realtime, &offline], &args.ignore, &args.tolerance, args.samples)?;
-    let mut repair = repair_to
-        .as_ref()
-        .map(|_| Repair::new(&comparer, [&realtime, &offline], args.rowkey_separator.clone(), &settings));
-    let mut report = comparer.run([realtime, offline], repair.as_mut(), &settings)?;
-    report.conclude(args.allow_empty, scope.meaning.doubt(), &mut job.stats);
+    // Files are read a second time, unless they have changed by then. The check then starts again and keeps their
+    // rows instead. A pipe could not start again, so beside one that is done at once.
+    let is_pipe =
+        |address: &Address| address.place == Place::Stdio || (address.is_files() && !address.can_be_reread());
+    let attempt = |may_reread| check(&args, &plan, &addresses, window, repair_to.as_ref(), may_reread);
+    let (mut job, report, repair) = match attempt(!addresses.iter().any(is_pipe)) {
+        Err(error) if error.is::<fetch::Changed>() => attempt(false)?,
+        checked => checked?,
+    };
 
     if let Some(path) = &args.html {
         std::fs::write(path, html::page(&report)).at("write", path)?;
@@ -168,6 +170,61 @@ fn run(args: Args) -> Result<Outcome> {
         _ => job.finish()?,
     }
     Ok(if report.is_match { Outcome::Done } else { Outcome::Differences })
+}
+
+fn check(
+    args: &Args,
+    plan: &Plan,
+    addresses: &[Address; 2],
+    window: Window,
+    repair_to: Option<&Address>,
+    may_reread: bool,
+) -> Result<(Job, report::Report, Option<Repair>)> {
+    let settings = &plan.settings;
+    let reading = Reading { window: window.widened(args.slack), ..Reading::default() };
+    let open = |address| Inputs::open(std::slice::from_ref(address), &reading, settings);
+    let mut inputs = [open(&addresses[0])?, open(&addresses[1])?];
+    let meaning = Meaning::new(settings.zone.clone(), inputs.iter().any(Inputs::conflates_empty));
+    let guess = guess(args, &mut inputs, addresses)?;
+    let scope = Scope::new(&args.key, args.time.as_deref(), window, &args.sum, meaning, guess, &mut inputs)?;
+
+    let mut job = Job::open(plan.clone(), repair_to.into_iter().cloned().map(Into::into).collect())?;
+    let mut read = |side: usize| {
+        let address = &addresses[side];
+        let is_reread = may_reread && address.can_be_reread() && address.server().is_none();
+        Side::read(&mut job, &mut inputs[side], address, !is_reread, &scope)
+    };
+    let (realtime, realtime_digests, realtime_rows) = read(0)?;
+    let (offline, offline_digests, offline_rows) = read(1)?;
+    let sides = [&realtime, &offline];
+    let comparer = Comparer::new(&scope, sides, &args.ignore, &args.tolerance, args.samples)?;
+    let (mut tally, [ours, theirs]) =
+        pair::run(&comparer, sides, [realtime_digests, offline_digests], settings)?;
+
+    let ours = fetch::run(&mut job, &realtime, realtime_rows, ours, &scope, &reading)?;
+    let theirs = fetch::run(&mut job, &offline, offline_rows, theirs, &scope, &reading)?;
+    let mut repair =
+        repair_to.map(|_| Repair::new(&comparer, sides, args.rowkey_separator.clone(), settings));
+    comparer.run([ours, theirs], &mut tally, repair.as_mut(), settings)?;
+    let mut report = comparer.report(tally, sides);
+    report.conclude(args.allow_empty, scope.meaning.doubt(), &mut job.stats);
+    Ok((job, report, repair))
+}
+
+fn guess(args: &Args, inputs: &mut [Inputs; 2], addresses: &[Address; 2]) -> Result<Guess> {
+    let mut guess = Guess::new(inputs, addresses)?;
+    let time = args.time.as_deref().unwrap_or(read::DEFAULT_TIME);
+    let numbers = args.sum.iter().chain(args.tolerance.iter().map(|tolerance| &tolerance.column));
+    for (name, read_as) in numbers.map(|name| (name.as_str(), ReadAs::Anything)).chain([(time, ReadAs::Time)])
+    {
+        if guess.of(name).is_some() {
+            guess.set(name, Some(read_as));
+        }
+    }
+    for name in args.key.iter().chain(&args.ignore) {
+        guess.set(name, None);
+    }
+    Ok(guess)
 }
 
 fn verdict(report: &report::Report) -> Verdict {

@@ -58,7 +58,7 @@ impl Tolerance {
 pub struct Meaning {
     pub zone: Zone,
     /// Set where a side is CSV, which cannot tell empty text from NULL.
-    empty_is_null: bool,
+    pub empty_is_null: bool,
     /// Set once a value that rows are matched by was a date such as `01/02/2026`, or a number such as `1,5`.
     met_ambiguous_date: AtomicBool,
     met_comma_number: AtomicBool,
@@ -74,6 +74,11 @@ impl Meaning {
     #[inline]
     pub fn canonical<'a>(&self, value: Value<'a>, read_as: ReadAs) -> Option<Cow<'a, str>> {
         let text = value.text().filter(|text| !(self.empty_is_null && text.is_empty()))?;
+        if let (Cow::Borrowed(text), ReadAs::Anything) = (&text, read_as)
+            && let Some(trimmed) = without_zeros(text)
+        {
+            return Some(trimmed.into());
+        }
         let instant = || self.zone.written_nanos(&text).ok().map(in_millis);
         let respelt = match text.as_bytes() {
             _ if read_as == ReadAs::Text && value.is_text() => None,
@@ -182,23 +187,36 @@ impl Meaning {
 }
 
 fn in_millis(nanos: i128) -> String {
-    if nanos % 1_000_000 == 0 {
+    // Wider numbers are slow to divide, and these reach into the 23rd century.
+    if let Ok(nanos) = i64::try_from(nanos)
+        && nanos % 1_000_000 == 0
+    {
+        itoa::Buffer::new().format(nanos / 1_000_000).to_owned()
+    } else if nanos % 1_000_000 == 0 {
         (nanos / 1_000_000).to_string()
     } else {
         Decimal::new(nanos.into(), 6).normalized().to_plain_string()
     }
 }
 
-/// A number without its exponent and trailing zeros.
-fn plain_number(text: &str) -> Option<String> {
-    if !number::is_number(text) {
+/// A number that has no exponent, without its trailing zeros.
+#[inline]
+fn without_zeros(text: &str) -> Option<&str> {
+    if !number::is_number(text) || text.bytes().any(|byte| byte | 0x20 == b'e') {
         return None;
     }
-    if text.contains(['e', 'E']) {
-        return Some(number::parse(text)?.normalized().to_plain_string());
+    let has_point = text.bytes().any(|byte| byte == b'.');
+    let trimmed = if has_point { text.trim_end_matches('0').trim_end_matches('.') } else { text };
+    Some(if trimmed == "-0" { "0" } else { trimmed })
+}
+
+/// A number without its exponent and trailing zeros.
+fn plain_number(text: &str) -> Option<String> {
+    match without_zeros(text) {
+        Some(trimmed) => Some(trimmed.to_owned()),
+        None if number::is_number(text) => Some(number::parse(text)?.normalized().to_plain_string()),
+        None => None,
     }
-    let trimmed = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
-    Some(if trimmed == "-0" { "0" } else { trimmed }.to_owned())
 }
 
 fn canonical_json(json: Json, zone: &Zone) -> Json {

@@ -1,9 +1,10 @@
-//! Turns one side's records into frames of sort key and row.
+//! Turns one side's records into digests, into frames of sort key and row, or into both.
 
 use anyhow::Result;
 use rtdw::bad;
 use rtdw::format::Chunk;
 use rtdw::io::Inputs;
+use rtdw::job::two_passes::checksum;
 use rtdw::job::{Emitted, Map};
 use rtdw::record::key::DeclaredKey;
 use rtdw::record::time::{Millis, Window};
@@ -13,9 +14,10 @@ use rtdw::record::{
 use rtdw::state::frame;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::digest::{self, Guess};
 use crate::meaning::Meaning;
 use crate::read_as::{Evidence, ReadAs};
-use crate::row::{self, Columns, Field, Foot, NO_TIME};
+use crate::row::{self, Columns, Field, Foot, NO_TIME, Row};
 
 /// A sort key is a hash of the encoded key, then that key. The hash settles nearly every comparison.
 pub const HASH_BYTES: usize = 8;
@@ -35,6 +37,7 @@ pub struct Scope {
     pub sums: Vec<String>,
     pub meaning: Meaning,
     pub columns: Columns,
+    pub guess: Guess,
 }
 
 impl Scope {
@@ -44,6 +47,7 @@ impl Scope {
         window: Window,
         sums: &[String],
         meaning: Meaning,
+        guess: Guess,
         sides: &mut [Inputs; 2],
     ) -> Result<Scope> {
         let requires_time = time.is_some() || !window.is_unbounded();
@@ -63,6 +67,7 @@ impl Scope {
             sums: sums.to_vec(),
             meaning,
             columns: Columns::default(),
+            guess,
         })
     }
 
@@ -79,6 +84,17 @@ pub fn write_sort_key(out: &mut Vec<u8>, encode: impl FnOnce(&mut Vec<u8>)) {
     encode(out);
     let hash = xxh3_64(&out[HASH_BYTES..]);
     out[..HASH_BYTES].copy_from_slice(&hash.to_be_bytes());
+}
+
+/// Turns the index in a whole frame's row into a place.
+#[inline]
+pub fn set_place(frame: &mut [u8], first_place: u64) {
+    let place = first_place + Row(frame).place();
+    row::set_place(frame, place);
+    // A row without a key is a group of its own, under a key too short to be another's.
+    if !Row(frame).is_keyed() {
+        frame[frame::HEADER_BYTES..][..HASH_BYTES].copy_from_slice(&place.to_le_bytes());
+    }
 }
 
 /// What a side has held in one column.
@@ -118,8 +134,16 @@ impl Usage {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Makes {
+    Digests,
+    Rows,
+    Both,
+}
+
 pub struct SideReader<'a> {
     scope: &'a Scope,
+    makes: Makes,
     /// The key, then the sums, then the time.
     columns: Vec<Column>,
 }
@@ -127,34 +151,61 @@ pub struct SideReader<'a> {
 #[derive(Default)]
 pub struct Rows {
     pub frames: Vec<u8>,
+    pub digests: Vec<u8>,
+    pub checksum: u32,
+    /// One more than the index of the chunk's last record, and of its last TRUNCATE.
+    pub places: u64,
+    pub truncated: Option<u64>,
+    /// Whether it has met a row that is no insert.
+    pub has_changes: bool,
     /// For each name that this thread has met, its column's number, unless it is a mark.
     pub columns: Vec<(Option<usize>, Usage)>,
+    /// For the same, how it goes into the fingerprint, and whether it is summed.
+    roles: Vec<(Option<ReadAs>, bool)>,
     names: Names,
     finder: Finder,
     /// The last record's fields that count, and for each the number of its name.
     fields: Vec<Field>,
     field_names: Vec<usize>,
+    /// Those that are in the fingerprint, in the order of their columns, and those that are summed.
+    fingerprinted: Vec<(Field, ReadAs)>,
+    summed: Vec<Field>,
     declared: DeclaredKey,
     sort_key: Vec<u8>,
     page: Vec<u8>,
+    totals_page: Vec<u8>,
+}
+
+impl Rows {
+    /// Comes before each chunk.
+    pub fn clear(&mut self) {
+        self.frames.clear();
+        self.digests.clear();
+        self.places = 0;
+        self.truncated = None;
+        self.finder.reset();
+    }
 }
 
 impl<'a> SideReader<'a> {
-    pub fn new(scope: &'a Scope) -> SideReader<'a> {
+    pub fn new(scope: &'a Scope, makes: Makes) -> SideReader<'a> {
         let time = vec![Column::new("--time", &scope.time)];
         SideReader {
             scope,
+            makes,
             columns: [Column::list("--key", &scope.key), Column::list("--sum", &scope.sums), time].concat(),
         }
     }
 
     #[inline]
-    fn add(&self, record: &Record, rows: &mut Rows) -> Result<()> {
+    pub fn add(&self, record: &Record, index: u64, rows: &mut Rows) -> Result<()> {
         let op = Op::of(record)?;
         let scope = self.scope;
+        rows.places = index + 1;
+        if op == Op::Truncate {
+            rows.truncated = Some(rows.places);
+        }
         if !op.is_row() {
-            let foot = Foot { op, is_keyed: false, time: NO_TIME };
-            frame::push(&mut rows.frames, &UNKEYED, row::write(record, &[], foot, &mut rows.page));
             return Ok(());
         }
         if rows.finder.follow(record, || self.columns.iter().map(|column| column.place_in(record))) {
@@ -185,9 +236,25 @@ impl<'a> SideReader<'a> {
             rows.columns[name].1.note(record.raw_at(field.place));
         }
         // A later change may move a row into the window or out of it, so only an insert can be dropped now.
-        if op != Op::Insert || scope.window.is_unbounded() || scope.window.contains(time) {
-            let row = row::write(record, &rows.fields, Foot { op, is_keyed, time }, &mut rows.page);
+        if op == Op::Insert && !scope.window.is_unbounded() && !scope.window.contains(time) {
+            return Ok(());
+        }
+        rows.has_changes |= op != Op::Insert;
+        let foot = || Foot { op, is_keyed, time, place: index };
+        if self.makes != Makes::Digests {
+            let row = row::write(record, &rows.fields, foot(), &mut rows.page);
             frame::push(&mut rows.frames, if is_keyed { &rows.sort_key } else { &UNKEYED }, row);
+        }
+        if self.makes != Makes::Rows {
+            let has_totals = time != NO_TIME || !rows.summed.is_empty();
+            let totals = if has_totals {
+                row::write(record, &rows.summed, foot(), &mut rows.totals_page)
+            } else {
+                b""
+            };
+            let values = digest::spell(record, &rows.fingerprinted, &scope.meaning, &mut rows.page);
+            let key = (!scope.key.is_empty()).then(|| &rows.sort_key[HASH_BYTES..]);
+            digest::write(key, values, op, index, totals, &mut rows.digests);
         }
         Ok(())
     }
@@ -206,11 +273,15 @@ impl<'a> SideReader<'a> {
     fn line_up(&self, record: &Record, rows: &mut Rows) -> Result<()> {
         rows.fields.clear();
         rows.field_names.clear();
+        rows.fingerprinted.clear();
+        rows.summed.clear();
         let mut guess = 0;
         for (name, place, is_own) in record.places() {
             let local = rows.names.add(name, guess);
             if local == rows.columns.len() {
                 rows.columns.push((self.number(name), Usage::default()));
+                let is_summed = self.scope.sums.iter().any(|summed| same_name(summed, name));
+                rows.roles.push((self.scope.guess.of(name), is_summed));
             }
             if let (Some(column), usage) = &mut rows.columns[local] {
                 if *column >= MAX_FIELDS {
@@ -219,11 +290,16 @@ impl<'a> SideReader<'a> {
                     ));
                 }
                 *(if is_own { &mut usage.in_rows } else { &mut usage.in_folders }) = true;
-                rows.fields.push(Field { place, column: *column });
+                let field = Field { place, column: *column };
+                rows.fields.push(field);
                 rows.field_names.push(local);
+                let (read_as, is_summed) = rows.roles[local];
+                rows.fingerprinted.extend(read_as.map(|read_as| (field, read_as)));
+                rows.summed.extend(is_summed.then_some(field));
             }
             guess = local + 1;
         }
+        rows.fingerprinted.sort_by_key(|(field, _)| field.column);
         Ok(())
     }
 
@@ -240,9 +316,9 @@ impl Map for SideReader<'_> {
     type Part = Rows;
 
     fn map(&self, chunk: &Chunk, rows: &mut Rows, out: &mut Emitted) -> Result<()> {
-        rows.frames.clear();
-        rows.finder.reset();
-        out.for_records(chunk, |record, _, _| self.add(record, rows))
+        rows.clear();
+        rows.checksum = if self.makes == Makes::Digests { checksum(chunk)? } else { 0 };
+        out.for_records(chunk, |record, piece, _| self.add(record, piece.index as u64, rows))
     }
 
     fn columns(&self) -> Vec<Column> {

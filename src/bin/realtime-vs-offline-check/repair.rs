@@ -59,7 +59,7 @@ impl Repair {
             key_json: (!comparer.key.is_empty())
                 .then(|| key::names_json(comparer.key.iter().map(|&column| &comparer.names[column]))),
             zone: settings.zone.clone(),
-            changes: Sorter::new(settings.memory_bytes / 8),
+            changes: Sorter::new(settings.budget().side_list()),
             count: 0,
             line: Vec::new(),
         }

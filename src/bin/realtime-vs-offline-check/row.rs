@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use rtdw::record::time::Millis;
+use rtdw::record::time::{Millis, Window};
 use rtdw::record::{BlockWriter, Kind, Names, Op, Padded, Record, Value};
 use smallvec::SmallVec;
 
@@ -21,14 +21,16 @@ const FOOT_BYTES: usize = 20;
 #[derive(Clone, Copy)]
 pub struct Row<'a>(pub &'a [u8]);
 
-/// What a row has besides its values. Its place is set later.
+/// What a row has besides its values.
 pub struct Foot {
     pub op: Op,
     pub is_keyed: bool,
     pub time: Millis,
+    pub place: u64,
 }
 
 /// A field of a record, by its place there, and the number of its column.
+#[derive(Clone, Copy)]
 pub struct Field {
     pub place: usize,
     pub column: usize,
@@ -57,7 +59,7 @@ pub fn write<'p>(record: &Record, fields: &[Field], foot: Foot, page: &'p mut Ve
         writer.bytes(&[foot.op as u8, foot.is_keyed.into()]);
         writer.bytes(&count.to_le_bytes());
         writer.bytes(&foot.time.to_le_bytes());
-        writer.bytes(&[0; 8]);
+        writer.bytes(&foot.place.to_le_bytes());
     })
 }
 
@@ -93,6 +95,13 @@ fn read_count(text: &mut &str) -> usize {
 }
 
 impl<'a> Row<'a> {
+    /// A row with no value and no time.
+    pub const BARE: Row<'static> = Row(&{
+        let mut foot = [0; FOOT_BYTES];
+        foot[11] = NO_TIME.to_le_bytes()[7];
+        foot
+    });
+
     /// Some bytes of the foot.
     #[inline]
     fn foot<const N: usize>(self, at: usize) -> [u8; N] {
@@ -112,6 +121,11 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn time(self) -> Option<Millis> {
         Some(Millis::from_le_bytes(self.foot(4))).filter(|&time| time != NO_TIME)
+    }
+
+    #[inline]
+    pub fn is_within(self, window: Window) -> bool {
+        window.is_unbounded() || self.time().is_some_and(|time| window.contains(time))
     }
 
     #[inline]

@@ -187,7 +187,7 @@ pub struct Results {
 
 impl Results {
     pub fn new(query: &Query, limit: Option<u64>, settings: &Settings) -> Results {
-        let sorter = (!query.order_by.is_empty()).then(|| Sorter::new(settings.memory_bytes / 2));
+        let sorter = (!query.order_by.is_empty()).then(|| Sorter::new(settings.budget().sole_state()));
         Results { sorter, counts: query.counts, limit: limit.unwrap_or(u64::MAX), taken: 0 }
     }
 

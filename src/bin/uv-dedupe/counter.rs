@@ -1,89 +1,36 @@
-//! Counts events in input order.
+//! Counts events, a chunk at a time, in the job's keyed state.
 //!
-//! Invariant: a group's `uv` is the number of its users in the store and in `unplaced` and `lap` together,
-//! unless [`Repeats`] stands in for the store.
-//! Memory is only a cache of the store: once all members are in place there, it may be dropped at any time.
+//! A chunk's visitors are first put together by group. So each group is looked up once, and its set of visitors
+//! can fetch its slots ahead of their use.
 
 use anyhow::Result;
-use hashbrown::HashMap;
-use rayon::slice::ParallelSliceMut;
 use rtdw::format::{Chunk, Decoder};
-use rtdw::io::Settings;
-use rtdw::job::{Emitted, Fold, Output, Stats, expired_before};
-use rtdw::record::Scanner;
+use rtdw::job::{Emitted, Fold, Job, Output, Stats, expired_before};
 use rtdw::record::time::{self, Zone};
-use rtdw::state::{Snapshot, Store, Txn, View};
+use rtdw::record::{Padded, Scanner};
+use rtdw::state::keyed::{Member, Spaces};
+use rtdw::state::{Sorter, Txn};
 
-use crate::Emit;
-use crate::events::{ChunkGroup, Events};
+use crate::days::Days;
+use crate::events::{ChunkGroup, Events, Visits};
+use crate::group::Group;
 use crate::grouping::Grouping;
-use crate::journal::{COMMITS_A_LAP, Journal};
-use crate::members::{LOOK_AHEAD, Member, Members};
-use crate::repeats::Repeats;
-use crate::state::{self, Day, Expiry, Meta, NO_DAY, Totals};
-
-const PAGE_BYTES: usize = 4096;
-/// What a group or a member costs besides its text: in memory, or on a page of the store.
-const OVERHEAD_BYTES: usize = 128;
-
-struct Group {
-    key: Vec<u8>,
-    label: Vec<u8>,
-    day: Day,
-    totals: Totals,
-    /// Whether the store may hold users of this group that memory does not.
-    has_stored_users: bool,
-    is_changed: bool,
-}
-
-#[derive(Default)]
-struct Cache {
-    groups: Vec<Group>,
-    group_numbers: HashMap<Vec<u8>, u32>,
-    group_bytes: usize,
-    members: Members,
-    changed: Vec<u32>,
-    /// The members that the store lacks under their own keys. The first `journaled` are in the journal.
-    unplaced: Vec<Member>,
-    journaled: usize,
-    /// While the store has none of the members, `unplaced` would repeat them all, and is left empty.
-    lists_unplaced: bool,
-    /// Those that this lap has yet to put in place, last key first, and how many a commit takes.
-    lap: Vec<Member>,
-    stride: usize,
-}
-
-impl Cache {
-    fn list_unplaced(&mut self) {
-        if !self.lists_unplaced {
-            self.unplaced = Vec::with_capacity(self.members.len());
-            self.unplaced.extend(self.members.iter());
-            self.lists_unplaced = true;
-        }
-    }
-
-    fn unplaced_count(&self) -> usize {
-        if self.lists_unplaced { self.unplaced.len() } else { self.members.len() }
-    }
-}
+use crate::state::{self, Day, Expiry, Meta, NO_DAY};
+use crate::{Emit, import};
 
 pub struct Counter<'a> {
     groupings: &'a [Grouping],
     emit: Emit,
     expiry: Expiry,
     zone: Zone,
-    memory_bytes: usize,
-    follows: bool,
-    journal: Journal,
-    store: Store,
-    store_bytes: usize,
+    /// Whether anything comes after the first commit.
+    keeps_state: bool,
     meta: Meta,
-    cache: Cache,
-    /// Whether `changed` has been written out since it last grew.
-    is_emitted: bool,
-    /// Whether totals were saved without being written out, as when a run without a job outgrows memory.
-    has_spilled: bool,
-    repeats: Option<Repeats>,
+    days: Days,
+    /// The keys of the groups that have changed, each with the UV that it then had. One that was evicted is
+    /// listed again.
+    changed: Sorter,
+    list_bytes: usize,
     key: Vec<u8>,
     decoder: Decoder,
     new_users: u64,
@@ -91,29 +38,31 @@ pub struct Counter<'a> {
 }
 
 impl<'a> Counter<'a> {
-    pub fn new(
-        groupings: &'a [Grouping],
-        emit: Emit,
-        expiry: Expiry,
-        store: Store,
-        follows: bool,
-        settings: &Settings,
-    ) -> Result<Counter<'a>> {
+    pub fn new(groupings: &'a [Grouping], emit: Emit, expiry: Expiry, job: &mut Job) -> Result<Counter<'a>> {
+        let store = job.state()?;
+        let settings = job.settings();
+        let mut meta = Meta::load(&store)?;
+        let mut days = Days::new(Spaces::open(&store, settings.budget().sole_state())?);
+        if meta.needs_import() {
+            import::import(&store, &mut days)?;
+        }
+        // A replay counts the days from its start again.
+        if let Some(replay) = job.fresh_replay() {
+            let first = replay.from.map_or(0, |from| state::day_of(from, &settings.zone));
+            days.retain(|day| day < first);
+            meta.horizon = meta.horizon.min(first);
+        }
+        let list_bytes = settings.budget().side_list();
         Ok(Counter {
             groupings,
             emit,
             expiry,
             zone: settings.zone.clone(),
-            memory_bytes: settings.memory_bytes,
-            follows,
-            journal: Journal::default(),
-            store_bytes: store.size_bytes()? as usize,
-            meta: store.read()?.json(state::META)?.unwrap_or_default(),
-            store,
-            cache: Cache::default(),
-            is_emitted: true,
-            has_spilled: false,
-            repeats: None,
+            keeps_state: job.commits_as_it_goes(),
+            meta,
+            days,
+            changed: Sorter::new(list_bytes),
+            list_bytes,
             key: Vec::new(),
             decoder: Decoder::default(),
             new_users: 0,
@@ -121,259 +70,158 @@ impl<'a> Counter<'a> {
         })
     }
 
-    /// The number in memory of one of a chunk's groups.
-    fn load(&mut self, group: &ChunkGroup, bytes: &[u8], stored: &Snapshot) -> Result<u32> {
-        state::group_key(group.day, &bytes[group.key.clone()], &mut self.key);
-        if let Some(&number) = self.cache.group_numbers.get(&self.key) {
-            return Ok(number);
+    /// The horizon that a chunk leaves, if even that admits all its days. The order of its events is then no matter.
+    fn horizon_if_all_are_admitted(&self, events: &Events, today: Day) -> Option<Day> {
+        let mut horizon = self.meta.horizon;
+        if horizon > today || !events.are_all_groups_used() {
+            return None;
         }
-        let saved = stored.get(&self.key)?.map(Totals::decode).transpose()?;
-        let (totals, label) = saved.unwrap_or_else(|| {
-            self.meta.next_group_id += 1;
-            (Totals { id: self.meta.next_group_id, ..Totals::default() }, &bytes[group.label.clone()])
-        });
-        let has_stored_users = saved.is_some() && self.repeats.is_none();
-        if has_stored_users {
-            self.cache.list_unplaced();
+        for group in &events.groups {
+            self.expiry.admits(group.day, today, &mut horizon);
         }
-        let number = self.cache.groups.len() as u32;
-        self.cache.group_bytes += 2 * (self.key.len() + OVERHEAD_BYTES) + label.len();
-        self.cache.group_numbers.insert(self.key.clone(), number);
-        let key = self.key.clone();
-        let label = label.to_vec();
-        self.cache.groups.push(Group {
-            key,
-            label,
-            day: group.day,
-            totals,
-            has_stored_users,
-            is_changed: false,
-        });
-        Ok(number)
+        events.groups.iter().all(|group| group.day >= horizon).then_some(horizon)
     }
 
-    /// Counts one event in one group. True if its user is new there.
-    #[inline]
-    fn count(&mut self, number: u32, event: usize, events: &Events, stored: &Snapshot) -> Result<bool> {
-        let Cache { groups, members, changed, unplaced, lists_unplaced, .. } = &mut self.cache;
-        let group = &mut groups[number as usize];
-        group.totals.pv += 1;
-        if !std::mem::replace(&mut group.is_changed, true) {
-            changed.push(number);
-        }
-        let Some(member) =
-            events.users[event].as_ref().and_then(|user| members.insert(number, user, &events.bytes))
-        else {
-            return Ok(false);
-        };
-        if group.has_stored_users {
-            state::member_key(group.day, group.totals.id, member.user.text(&members.buffer), &mut self.key);
-            if stored.get(&self.key)?.is_some() {
-                return Ok(false);
-            }
-        }
-        group.totals.uv += 1;
-        self.new_users += 1;
-        if *lists_unplaced {
-            unplaced.push(member);
-        }
-        Ok(true)
-    }
-
-    /// Counts a chunk whose events all fall in one group, as most do in a count by day. False if they must be
-    /// counted one by one after all.
-    fn count_as_one_group(&mut self, events: &Events, today: Day, stored: &Snapshot) -> Result<bool> {
-        let [only] = &events.groups[..] else { return Ok(false) };
-        let is_plain = self.emit == Emit::Counts && self.groupings.len() == 1 && !events.users.is_empty();
-        if !is_plain || !self.expiry.admits(only.day, today, &mut self.meta.horizon) {
-            return Ok(false);
-        }
-        let number = self.load(only, &events.bytes, stored)?;
-        if self.cache.lists_unplaced {
-            return Ok(false);
-        }
-        let new_users = self.cache.members.insert_all(number, &events.users, &events.bytes);
-        let group = &mut self.cache.groups[number as usize];
-        group.totals.pv += events.users.len() as u64;
-        group.totals.uv += new_users;
-        self.new_users += new_users;
-        if !std::mem::replace(&mut group.is_changed, true) {
-            self.cache.changed.push(number);
-        }
-        Ok(true)
-    }
-
-    #[inline]
-    fn prefetch(&self, event: usize, events: &Events, numbers: &[Option<u32>]) {
-        if let Some(Some(user)) = events.users.get(event) {
-            let groups = &events.event_groups[event * self.groupings.len()..][..self.groupings.len()];
-            for number in groups.iter().filter_map(|&group| numbers[group as usize]) {
-                self.cache.members.prefetch(number, user);
-            }
-        }
-    }
-
-    fn cache_is_full(&self) -> bool {
-        self.cache.members.memory_bytes() + self.cache.group_bytes > self.memory_bytes / 5
-    }
-
-    /// Writes what changed, in key order.
-    fn write_changes(&mut self, txn: &mut Txn) -> Result<()> {
-        self.cache.list_unplaced();
-        if let Some(repeats) = &mut self.repeats {
-            let Cache { groups, members, unplaced, .. } = &mut self.cache;
-            for Member { group, user } in unplaced.drain(..) {
-                repeats.add(groups[group as usize].totals.id, user.text(&members.buffer))?;
-            }
-        } else {
-            self.write_members(txn)?;
-        }
-        let Cache { groups, changed, .. } = &mut self.cache;
-        for number in changed.drain(..) {
-            let group = &mut groups[number as usize];
-            group.is_changed = false;
-            txn.put(&group.key, &group.totals.encode(&group.label))?;
-        }
-        txn.put_json(state::META, &self.meta)
-    }
-
-    /// A follower with room to spare goes one commit further in its lap. Any other run does a whole lap at once.
-    fn write_members(&mut self, txn: &mut Txn) -> Result<()> {
-        let is_gradual = self.follows && !self.is_full();
-        let Cache { groups, members, unplaced, journaled, lap, stride, .. } = &mut self.cache;
-        let place =
-            |member: &Member| (groups[member.group as usize].day, groups[member.group as usize].totals.id);
-        let write_key = |member: &Member, key: &mut Vec<u8>| {
-            let (day, id) = place(member);
-            state::member_key(day, id, member.user.text(&members.buffer), key);
-        };
-        if is_gradual {
-            for member in &unplaced[*journaled..] {
-                write_key(member, &mut self.key);
-                self.journal.add(&self.key, txn)?;
-            }
-            self.journal.flush(txn)?;
-        }
-        if lap.is_empty() || !is_gradual {
-            self.journal.begin_lap();
-            unplaced.append(lap);
-            std::mem::swap(unplaced, lap);
-            lap.par_sort_unstable_by(|a, b| {
-                (place(b), b.user.text(&members.buffer)).cmp(&(place(a), a.user.text(&members.buffer)))
-            });
-            *stride = lap.len().div_ceil(if is_gradual { COMMITS_A_LAP } else { 1 });
-        }
-        *journaled = unplaced.len();
-        for member in lap.drain(lap.len().saturating_sub(*stride)..).rev() {
-            write_key(&member, &mut self.key);
-            txn.put(&self.key, b"")?;
-        }
-        if lap.is_empty() { self.journal.end_lap(txn) } else { Ok(()) }
-    }
-
-    fn sort_changed(&mut self) {
-        let Cache { groups, changed, .. } = &mut self.cache;
-        changed.par_sort_unstable_by_key(|&number| &groups[number as usize].key);
-    }
-}
-
-impl Fold<Events> for Counter<'_> {
-    fn fold(&mut self, chunk: &Chunk, events: &mut Events, out: &mut Emitted) -> Result<()> {
-        let stored = self.store.read()?;
+    /// Sets aside the events of days that have expired, and leaves them out of `events.visits`.
+    fn drop_expired(&mut self, events: &mut Events, out: &mut Emitted) {
         let today = state::day_of(time::now(), &self.zone);
-        let mut numbers = vec![None; events.groups.len()];
+        if let Some(horizon) = self.horizon_if_all_are_admitted(events, today) {
+            self.meta.horizon = horizon;
+            return;
+        }
+        let horizon = &mut self.meta.horizon;
         let dated = self.groupings.iter().position(Grouping::has_day);
-        self.is_emitted = false;
-        self.cache.members.spread_within(self.memory_bytes / 8);
-        if self.count_as_one_group(events, today, &stored)? {
+        let mut is_kept = Vec::new();
+        for (event, groups) in events.event_groups.chunks_exact(self.groupings.len()).enumerate() {
+            let day = dated.map_or(NO_DAY, |grouping| events.groups[groups[grouping] as usize].day);
+            is_kept.push(self.expiry.admits(day, today, horizon));
+            if !is_kept[event] {
+                out.set_aside(events.pieces[event].clone(), state::expired(day, *horizon));
+                self.expired += 1;
+            }
+        }
+        events.gather_visits(self.groupings.len(), |event| is_kept[event]);
+    }
+
+    /// Counts one of a chunk's groups. With `--emit first-seen`, it adds the places of new visitors to `first_seen`.
+    fn count(
+        &mut self,
+        chunk_group: &ChunkGroup,
+        visits: &Visits,
+        bytes: &[u8],
+        first_seen: &mut Vec<u32>,
+    ) -> Result<()> {
+        state::group_key(chunk_group.day, &bytes[chunk_group.key.clone()], &mut self.key);
+        let (group, region) = self.days.table(chunk_group.day).entry(&self.key)?;
+        if group.pv == 0 {
+            group.set_label(&bytes[chunk_group.label.clone()], region);
+        }
+        if !group.is_listed && self.emit == Emit::Counts {
+            group.is_listed = true;
+            self.changed.push(&self.key, &group.uv(region)?.to_le_bytes())?;
+        }
+        group.pv += chunk_group.pv;
+        let region = Group::region_of_users(region);
+        let users = &visits.users[chunk_group.visits.clone()];
+        let renamed = as_in_format_1(group, chunk_group.day, users, bytes);
+        let (users, texts) = renamed.as_ref().map_or((users, bytes), |(users, texts)| (users, texts));
+        if self.emit == Emit::Counts {
+            group.users.add_all(region, users, texts);
             return Ok(());
         }
-        for (event, groups) in events.event_groups.chunks_exact(self.groupings.len()).enumerate() {
-            self.prefetch(event + LOOK_AHEAD, events, &numbers);
-            let day = dated.map_or(NO_DAY, |grouping| events.groups[groups[grouping] as usize].day);
-            if !self.expiry.admits(day, today, &mut self.meta.horizon) {
-                out.set_aside(events.pieces[event].clone(), state::expired(day, self.meta.horizon));
-                self.expired += 1;
-                continue;
-            }
-            for (grouping, &group) in self.groupings.iter().zip(groups) {
-                let number = match numbers[group as usize] {
-                    Some(number) => number,
-                    None => *numbers[group as usize].insert(self.load(
-                        &events.groups[group as usize],
-                        &events.bytes,
-                        &stored,
-                    )?),
-                };
-                if self.count(number, event, events, &stored)?
-                    && self.emit == Emit::FirstSeen
-                    && let Some(record) = self.decoder.decode(chunk, None, &events.pieces[event])?
-                {
-                    out.write_for(&events.pieces[event], |batch| grouping.write_first_seen(&record, batch))?;
-                }
+        for (&user, &place) in users.iter().zip(&visits.places[chunk_group.visits.clone()]) {
+            if group.users.insert(region, user, texts)? {
+                group.count_visitor();
+                self.new_users += 1;
+                first_seen.push(place);
             }
         }
         Ok(())
     }
 
-    fn is_full(&self) -> bool {
-        let writes = self.cache.unplaced_count() + self.cache.lap.len() + self.cache.changed.len();
-        let dirty_bytes = writes * OVERHEAD_BYTES / 2 + (writes * PAGE_BYTES).min(self.store_bytes);
-        self.cache_is_full() || dirty_bytes > self.memory_bytes / 3
+    /// Writes the totals of the groups that have changed, in the order of their keys.
+    fn write_totals(&mut self, out: &mut Output) -> Result<()> {
+        let mut changed = std::mem::replace(&mut self.changed, Sorter::new(self.list_bytes)).finish()?;
+        let mut scanner = Scanner::default();
+        self.key.clear();
+        while let Some((key, earlier_uv)) = changed.advance()? {
+            if *key == self.key {
+                continue;
+            }
+            key.clone_into(&mut self.key);
+            let (day, grouping) = state::place_of(key);
+            let (group, region) = self.days.table(day).entry(key)?;
+            group.is_listed = false;
+            let uv = group.uv(region)?;
+            self.new_users += uv - u64::from_le_bytes(earlier_uv.try_into()?);
+            out.push(|object| {
+                self.groupings[grouping].write_totals(&group.label, group.pv, uv, &mut scanner, object)
+            })?;
+            self.days.relieve()?;
+        }
+        Ok(())
+    }
+}
+
+/// The visitors as a group from format 1 knows them, with their texts, if that differs for any.
+fn as_in_format_1(group: &Group, day: Day, users: &[Member], texts: &[u8]) -> Option<(Vec<Member>, Vec<u8>)> {
+    let shortened = |user: &Member| group.as_in_format_1(day, user.text(texts));
+    if group.old_id == 0 || users.iter().all(|user| shortened(user).is_none()) {
+        return None;
+    }
+    let mut new_texts = Vec::new();
+    let mut new_users = Vec::new();
+    for user in users {
+        let text = shortened(user).unwrap_or_else(|| user.text(texts).to_vec());
+        new_users.push(Member::new(Padded::exactly(&text), &mut new_texts));
+    }
+    Some((new_users, new_texts))
+}
+
+impl Fold<Events> for Counter<'_> {
+    fn fold(&mut self, chunk: &Chunk, events: &mut Events, out: &mut Emitted) -> Result<()> {
+        self.drop_expired(events, out);
+        let mut first_seen = Vec::new();
+        for group in events.groups.iter().filter(|group| group.pv > 0) {
+            self.count(group, &events.visits, &events.bytes, &mut first_seen)?;
+        }
+        first_seen.sort_unstable();
+        for place in first_seen {
+            let piece = &events.pieces[place as usize / self.groupings.len()];
+            let grouping = &self.groupings[place as usize % self.groupings.len()];
+            if let Some(record) = self.decoder.decode(chunk, None, piece)? {
+                out.write_for(piece, |batch| grouping.write_first_seen(&record, batch))?;
+            }
+        }
+        self.days.relieve()
+    }
+
+    fn is_due(&self) -> bool {
+        self.meta.needs_import()
     }
 
     fn emit(&mut self, out: &mut Output) -> Result<()> {
-        self.is_emitted = true;
-        if self.emit != Emit::Counts {
-            return Ok(());
-        }
-        let groupings = self.groupings;
-        let mut scanner = Scanner::default();
-        let mut write = |key: &[u8], totals: Totals, label: &[u8]| {
-            out.push(|object| {
-                groupings[state::grouping_of(key)].write_totals(
-                    label,
-                    totals.pv,
-                    totals.uv,
-                    &mut scanner,
-                    object,
-                )
-            })
-        };
-        self.sort_changed();
-        if !self.has_spilled {
-            let mut changed = self.cache.changed.iter().map(|&number| &self.cache.groups[number as usize]);
-            return changed.try_for_each(|group| write(&group.key, group.totals, &group.label));
-        }
-        self.store.clone().update(|txn| self.write_changes(txn))?;
-        self.cache = Cache::default();
-        let repeats =
-            self.repeats.take().expect("a spill of counts begins it").count(self.meta.next_group_id)?;
-        self.new_users -= repeats.iter().sum::<u64>();
-        self.store.read()?.scan(&[state::GROUP], b"")?.try_for_each(|pair| {
-            let (key, value) = pair?;
-            let (totals, label) = Totals::decode(value)?;
-            write(key, Totals { uv: totals.uv - repeats[totals.id as usize], ..totals }, label)
-        })
+        self.write_totals(out)?;
+        let horizon = self.meta.horizon;
+        self.days.retain(|day| day >= horizon);
+        if self.keeps_state { self.days.save() } else { Ok(()) }
     }
 
     fn save(&mut self, txn: &mut Txn) -> Result<()> {
-        self.has_spilled |= !self.is_emitted;
-        if self.has_spilled && self.emit == Emit::Counts {
-            self.repeats.get_or_insert_with(|| Repeats::new(self.memory_bytes / 8));
-        }
         if let Some(time) = expired_before(txn)? {
             self.meta.horizon = self.meta.horizon.max(state::day_of(time, &self.zone));
         }
-        self.sort_changed();
-        self.write_changes(txn)?;
-        if !self.has_spilled {
-            state::delete_before(txn, self.meta.horizon)?;
+        if self.meta.needs_import() {
+            import::delete_imported(txn)?;
         }
-        if self.cache_is_full() {
-            self.cache = Cache::default();
-        }
-        self.store_bytes = self.store.size_bytes()? as usize;
+        let horizon = self.meta.horizon;
+        self.days.retain(|day| day >= horizon);
+        self.days.spaces.commit(txn)?;
+        self.meta.save(txn)
+    }
+
+    fn committed(&mut self) -> Result<()> {
+        self.days.spaces.committed();
         Ok(())
     }
 

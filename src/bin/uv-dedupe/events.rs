@@ -11,11 +11,12 @@ use rtdw::job::{Emitted, Map};
 use rtdw::record::schema::{Field, Schema, Schemas, Type};
 use rtdw::record::time::{Millis, Zone};
 use rtdw::record::{Column, Finder, Kind, Op, Padded, Record, field, key, simd};
+use rtdw::state::keyed::Member;
 use rtdw::{bad, notice};
 
 use crate::Emit;
 use crate::grouping::{Grouping, totals_schema};
-use crate::members::User;
+use crate::recent::RecentGroups;
 use crate::state::{Day, NO_DAY, day_of};
 
 pub struct Extractor<'a> {
@@ -35,6 +36,17 @@ pub struct ChunkGroup {
     pub key: Range<usize>,
     pub label: Range<usize>,
     pub day: Day,
+    /// How many events it has, and where those with a user are among the `visits`.
+    pub pv: u64,
+    pub visits: Range<usize>,
+}
+
+/// A chunk's users, group by group.
+#[derive(Default)]
+pub struct Visits {
+    pub users: Vec<Member>,
+    /// Where each is in `Events::event_groups`.
+    pub places: Vec<u32>,
 }
 
 #[derive(Default)]
@@ -42,41 +54,53 @@ pub struct Events {
     pub groups: Vec<ChunkGroup>,
     /// For each event, its group under each grouping.
     pub event_groups: Vec<u32>,
-    pub users: Vec<Option<User>>,
+    pub users: Vec<Option<Member>>,
     pub pieces: Vec<Piece>,
+    pub visits: Visits,
     pub bytes: Vec<u8>,
     index: HashTable<u32>,
     key: Vec<u8>,
     finder: Finder,
     /// One for each grouping.
-    last_groups: Vec<LastGroup>,
+    recent: Vec<RecentGroups>,
 }
 
-/// Events in a row mostly share their day, so a group is first sought by how the last event spelt it.
-#[derive(Default)]
-struct LastGroup {
-    number: Option<u32>,
-    values: Vec<(Kind, Vec<u8>)>,
-}
-
-impl LastGroup {
-    #[inline(always)]
-    fn number_if_of<'a>(&self, values: impl Iterator<Item = (Kind, Padded<'a>)>) -> Option<u32> {
-        for ((kind, raw), (last_kind, last)) in values.zip(&self.values) {
-            if kind != *last_kind || !simd::same_bytes(raw.bytes(), last) {
-                return None;
+impl Events {
+    /// Puts the users of the events that it `keeps` together by group. Each event has `width` groups.
+    pub fn gather_visits(&mut self, width: usize, keeps: impl Fn(usize) -> bool) {
+        let Events { groups, event_groups, users, visits, .. } = self;
+        event_groups.truncate(users.len() * width);
+        let kept =
+            || event_groups.chunks_exact(width).zip(&*users).enumerate().filter(|(event, _)| keeps(*event));
+        for group in groups.iter_mut() {
+            group.pv = 0;
+        }
+        for (_, (numbers, _)) in kept() {
+            for &number in numbers {
+                groups[number as usize].pv += 1;
             }
         }
-        self.number
+        let mut end = 0;
+        for group in groups.iter_mut() {
+            group.visits = end..end;
+            end += group.pv as usize;
+        }
+        visits.users.resize(end, Member::of(b""));
+        visits.places.resize(end, 0);
+        for (event, (numbers, user)) in kept() {
+            let Some(user) = user else { continue };
+            for (grouping, &number) in numbers.iter().enumerate() {
+                let end = &mut groups[number as usize].visits.end;
+                visits.users[*end] = *user;
+                visits.places[*end] = (event * width + grouping) as u32;
+                *end += 1;
+            }
+        }
     }
 
-    fn set<'a>(&mut self, number: u32, values: impl ExactSizeIterator<Item = (Kind, Padded<'a>)>) {
-        self.number = Some(number);
-        self.values.resize_with(values.len(), Default::default);
-        for ((kind, raw), last) in values.zip(&mut self.values) {
-            last.0 = kind;
-            raw.bytes().clone_into(&mut last.1);
-        }
+    /// A bad record may have left a group that has no event.
+    pub fn are_all_groups_used(&self) -> bool {
+        self.groups.iter().all(|group| group.pv > 0)
     }
 }
 
@@ -119,8 +143,8 @@ impl<'a> Extractor<'a> {
         let mut columns = 0..0;
         for (number, grouping) in self.groupings.iter().enumerate() {
             columns = columns.end..columns.end + grouping.columns.len();
-            let values = || columns.clone().map(|column| events.finder.raw(column, record));
-            let group = match events.last_groups[number].number_if_of(values()) {
+            let values = columns.clone().map(|column| events.finder.raw(column, record));
+            let group = match events.recent[number].find(values) {
                 Some(group) => group,
                 None => self.group(number, columns.clone(), record, events)?,
             };
@@ -130,9 +154,9 @@ impl<'a> Extractor<'a> {
             (Kind::Null, _) => None,
             (Kind::Escaped, _) => {
                 let text = events.finder.value(columns.end, record).text().unwrap_or_default();
-                Some(User::new(Padded::exactly(text.as_bytes()), &self.hasher, &mut events.bytes))
+                Some(Member::new(Padded::exactly(text.as_bytes()), &mut events.bytes))
             }
-            (_, raw) => Some(User::new(raw, &self.hasher, &mut events.bytes)),
+            (_, raw) => Some(Member::new(raw, &mut events.bytes)),
         };
         events.users.push(user);
         events.pieces.push(piece.clone());
@@ -149,11 +173,11 @@ impl<'a> Extractor<'a> {
     ) -> Result<u32> {
         events.key.clear();
         events.key.push(number as u8);
-        for column in columns.clone() {
+        for column in columns {
             key::encode(events.finder.value(column, record), &mut events.key);
         }
         let group = self.find_or_add(&self.groupings[number], record, events)?;
-        events.last_groups[number].set(group, columns.map(|column| events.finder.raw(column, record)));
+        events.recent[number].note(group);
         Ok(group)
     }
 
@@ -168,7 +192,8 @@ impl<'a> Extractor<'a> {
         bytes.extend_from_slice(key);
         grouping.write_label(record, bytes);
         let group = groups.len() as u32;
-        groups.push(ChunkGroup { key: start..start + key.len(), label: start + key.len()..bytes.len(), day });
+        let label = start + key.len()..bytes.len();
+        groups.push(ChunkGroup { key: start..label.start, label, day, pv: 0, visits: 0..0 });
         index.insert_unique(self.hasher.hash_one(&key[..]), group, |&group| {
             self.hasher.hash_one(&bytes[groups[group as usize].key.clone()])
         });
@@ -225,9 +250,13 @@ impl Map for Extractor<'_> {
         events.bytes.clear();
         events.index.clear();
         events.finder.reset();
-        events.last_groups.clear();
-        events.last_groups.resize_with(self.groupings.len(), LastGroup::default);
-        out.for_records(chunk, |record, piece, _| self.add(record, piece, events))
+        events.recent.resize_with(self.groupings.len(), RecentGroups::default);
+        for (recent, grouping) in events.recent.iter_mut().zip(self.groupings) {
+            recent.reset(grouping.columns.len());
+        }
+        out.for_records(chunk, |record, piece, _| self.add(record, piece, events))?;
+        events.gather_visits(self.groupings.len(), |_| true);
+        Ok(())
     }
 
     fn columns(&self) -> Vec<Column> {

@@ -1,17 +1,18 @@
 //! `uv-dedupe`: exact page views and unique visitors per group.
 //!
 //! Threads reduce each chunk to `events`: a user, and a group under each `grouping`. The `counter` takes them in
-//! input order, and counts a user whom its `members` and the job's `state` lack. With `--store`, the `store` does
+//! input order, and counts a user whom that `group` has not had, among the `days` that the job keeps. With `--store`, the `store` does
 //! that on a server.
 //!
 //! Invariant: a user is committed as seen only together with the total that counted them.
 
 mod counter;
+mod days;
 mod events;
+mod group;
 mod grouping;
-mod journal;
-mod members;
-mod repeats;
+mod import;
+mod recent;
 mod state;
 mod store;
 
@@ -21,7 +22,6 @@ use anyhow::{Context, Result, ensure};
 use counter::Counter;
 use events::Extractor;
 use grouping::Grouping;
-use journal::Journal;
 use rtdw::cli::{self, Outcome, StreamingFlags};
 use rtdw::format::Wanted;
 use rtdw::io::Address;
@@ -30,7 +30,6 @@ use rtdw::job::{Job, Map, Plan, Recipe, Undo};
 use rtdw::notice;
 use rtdw::record::time::{self, Millis};
 use rtdw::record::{Column, key};
-use rtdw::state::View;
 use state::Expiry;
 use store::{Copies, Single, Tally};
 
@@ -141,7 +140,6 @@ fn run(args: Args) -> Result<Outcome> {
         plan.require_home_for(store)?;
     }
     let name = plan.job.clone().unwrap_or_default();
-    let follows = plan.follow;
 
     let mut job = Job::open(plan, vec![to.into()])?;
     let settings = job.settings().clone();
@@ -157,15 +155,7 @@ fn run(args: Args) -> Result<Outcome> {
     job.warn_if_counting_stdin(&addresses);
     let mut inputs = job.inputs(&addresses)?;
     let Some(store) = store else {
-        if job.state()?.read()?.first(&[state::JOURNAL], b"")?.is_some() {
-            job.state()?.update(Journal::recover)?;
-        }
-        if let Some(from) = job.fresh_replay().map(|replay| replay.from) {
-            job.state()?.update(|txn| {
-                state::delete_from(txn, from.map(|from| state::day_of(from, &settings.zone)))
-            })?;
-        }
-        let mut counter = Counter::new(&groupings, args.emit, expiry, job.state()?, follows, &settings)?;
+        let mut counter = Counter::new(&groupings, args.emit, expiry, &mut job)?;
         job.run(&mut inputs, &extractor, &mut counter)?;
         return job.finish().map(|()| Outcome::Done);
     };

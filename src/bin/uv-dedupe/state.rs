@@ -1,11 +1,9 @@
-//! How groups and their users are stored.
-//!
-//! Their keys start with the day, so a day expires as one range, and today's writes stay together.
+//! Days and their expiry, the keys of groups, and what a job keeps beside its groups.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use rtdw::notice;
 use rtdw::record::time::{DAY, Millis, Zone};
-use rtdw::state::{Txn, View, shorten_key};
+use rtdw::state::{Store, Txn, View, shorten_key};
 use serde::{Deserialize, Serialize};
 
 /// Days since 1970, offset so that every date is positive.
@@ -15,9 +13,10 @@ pub const NO_DAY: Day = Day::MAX;
 const DAY_OF_1970: i64 = 1 << 30;
 
 pub const GROUP: u8 = b'g';
-const MEMBER: u8 = b'u';
-pub const JOURNAL: u8 = b'j';
-pub const META: &[u8] = b"meta";
+/// Starts the key of a visitor in format 1.
+pub const MEMBER: u8 = b'u';
+const META: &[u8] = b"meta";
+const FORMAT: u32 = 2;
 
 pub fn day_of(time: Millis, zone: &Zone) -> Day {
     ((time + i64::from(zone.offset_at(time).seconds()) * 1000).div_euclid(DAY) + DAY_OF_1970) as Day
@@ -72,31 +71,33 @@ fn show_day(day: Day) -> String {
     time.map_or_else(|_| "a distant day".to_owned(), |time| time.strftime("%Y-%m-%d").to_string())
 }
 
-#[derive(Default, Serialize, Deserialize)]
+/// Format 1 had a field that this lacks, so its release refuses the state rather than find it empty.
+#[derive(Serialize, Deserialize)]
 pub struct Meta {
-    pub next_group_id: u64,
+    /// Format 1 has none.
+    format: Option<u32>,
     /// Days before this one have expired. A rewind moves it back, and a longer `--keep` does not.
     pub horizon: Day,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Totals {
-    /// Stands for the group in its members' keys.
-    pub id: u64,
-    pub pv: u64,
-    pub uv: u64,
-}
-
-impl Totals {
-    pub fn encode(self, label: &[u8]) -> Vec<u8> {
-        [[self.id, self.pv, self.uv].map(u64::to_le_bytes).as_flattened(), label].concat()
+impl Meta {
+    pub fn load(store: &Store) -> Result<Meta> {
+        let meta = store.read()?.json(META)?.unwrap_or(Meta { format: Some(FORMAT), horizon: 0 });
+        let format = meta.format.unwrap_or(1);
+        ensure!(
+            format <= FORMAT,
+            "the job's state has format {format}, and this rtdw reads up to {FORMAT}; upgrade rtdw"
+        );
+        Ok(meta)
     }
 
-    /// The totals, and the group's label.
-    pub fn decode(bytes: &[u8]) -> Result<(Totals, &[u8])> {
-        let (numbers, label) = bytes.split_first_chunk::<24>().context("the job's state is damaged")?;
-        let number = |i: usize| u64::from_le_bytes(numbers.as_chunks().0[i]);
-        Ok((Totals { id: number(0), pv: number(1), uv: number(2) }, label))
+    pub fn needs_import(&self) -> bool {
+        self.format.is_none()
+    }
+
+    pub fn save(&mut self, txn: &mut Txn) -> Result<()> {
+        self.format = Some(FORMAT);
+        txn.put_json(META, self)
     }
 }
 
@@ -107,39 +108,35 @@ pub fn group_key(day: Day, key: &[u8], out: &mut Vec<u8>) {
     shorten_key(out);
 }
 
-pub fn grouping_of(group_key: &[u8]) -> usize {
-    group_key[1 + size_of::<Day>()].into()
+/// A group's day, and the number of its grouping.
+pub fn place_of(group_key: &[u8]) -> (Day, usize) {
+    let [_, day @ .., grouping] = *group_key.first_chunk::<6>().expect("every group's key starts so");
+    (Day::from_be_bytes(day), grouping.into())
 }
 
-pub fn member_key(day: Day, group_id: u64, user: &[u8], out: &mut Vec<u8>) {
-    start(MEMBER, day, out);
-    out.extend_from_slice(&group_id.to_be_bytes());
-    out.extend_from_slice(user);
-    shorten_key(out);
+/// What the keys of a group's visitors started with in format 1.
+pub fn start_of_members(day: Day, group_id: u64) -> Vec<u8> {
+    let mut key = Vec::new();
+    start(MEMBER, day, &mut key);
+    key.extend_from_slice(&group_id.to_be_bytes());
+    key
+}
+
+/// What format 1 had in such a key in place of `user`, if that was too long for it.
+#[inline]
+pub fn shortened_user(day: Day, group_id: u64, user: &[u8]) -> Option<Vec<u8>> {
+    const SURELY_SHORT_BYTES: usize = 256;
+    if user.len() <= SURELY_SHORT_BYTES {
+        return None;
+    }
+    let start = start_of_members(day, group_id);
+    let mut key = [&start, user].concat();
+    shorten_key(&mut key);
+    Some(key.split_off(start.len()))
 }
 
 fn start(kind: u8, day: Day, out: &mut Vec<u8>) {
     out.clear();
     out.push(kind);
     out.extend_from_slice(&day.to_be_bytes());
-}
-
-/// Forgets the days from `day` on, or all, so that a replay can count them again.
-pub fn delete_from(txn: &mut Txn, day: Option<Day>) -> Result<()> {
-    let day = day.unwrap_or(0);
-    let mut first = Vec::new();
-    for kind in [GROUP, MEMBER] {
-        start(kind, day, &mut first);
-        txn.delete_range(&first, &[kind + 1])?;
-    }
-    let meta: Meta = txn.json(META)?.unwrap_or_default();
-    txn.put_json(META, &Meta { horizon: meta.horizon.min(day), ..meta })
-}
-
-pub fn delete_before(txn: &mut Txn, horizon: Day) -> Result<()> {
-    let mut end = Vec::new();
-    [GROUP, MEMBER].into_iter().try_for_each(|kind| {
-        start(kind, horizon, &mut end);
-        txn.delete_range(&[kind], &end)
-    })
 }

@@ -1,5 +1,6 @@
 //! `view-refresh`: runs Flink SQL incrementally. The engine itself is `rtdw::sql`.
 
+mod allocator;
 mod schedule;
 
 use std::io::{Read, Write};
@@ -11,10 +12,6 @@ use rtdw::cli::{self, CommonFlags, JobFlags, Outcome, OutputFlags};
 use rtdw::sql::{Options, Program};
 use rtdw::state::durable::At;
 use rtdw::{format, notice};
-
-/// Operators make and drop millions of small values, on more than one thread.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Runs Flink SQL incrementally, from cron or continuously
 #[derive(clap::Parser)]
@@ -63,6 +60,7 @@ With --job, the sinks get each change exactly once, wherever a run is killed.
 const MAX_SCRIPT_BYTES: u64 = 16 << 20;
 
 fn main() -> ExitCode {
+    allocator::hold_only_what_is_used();
     cli::main(EXAMPLES, run)
 }
 

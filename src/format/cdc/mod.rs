@@ -28,7 +28,7 @@ pub use namespaces::Namespaces;
 pub use options::Options;
 pub use read::MessageReader;
 pub(super) use write::Checked;
-pub use write::Writer;
+pub use write::{Origin, Writer};
 
 use crate::record::field::{self, DB, TABLE};
 

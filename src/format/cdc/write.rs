@@ -50,6 +50,13 @@ impl<'a> Change<'a> {
     }
 }
 
+/// Whose key a message has: that of the line just given, or of the `-U` that was held.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Line,
+    Held,
+}
+
 /// Turns records into messages, in order.
 pub struct Writer {
     speller: Speller,
@@ -68,28 +75,33 @@ struct Speller {
 impl Writer {
     /// `None` unless `format` is one of change messages.
     pub fn new(format: Format) -> Option<Writer> {
-        let (declared, types, message) = Default::default();
-        let speller = Speller { format, declared, types, message };
+        let speller = Speller::new(format);
         format.is_changes().then(|| Writer { speller, held: Vec::new(), scanner: Scanner::default() })
     }
 
-    /// Takes the next record, and gives `send` each message that is now whole, without a line end, and
-    /// the record whose key it has. That is two messages where a held `-U` turns out to be a delete.
+    /// Takes the next line that [`Checked`] has made, and gives `send` each message that is now whole, without a
+    /// line end. That is two messages where a held `-U` turns out to be a delete. `scanner` is room to read in.
     pub fn write(
         &mut self,
-        record: &Record,
-        mut send: impl FnMut(&[u8], &Record) -> Result<()>,
+        line: &[u8],
+        scanner: &mut Scanner,
+        mut send: impl FnMut(&[u8], Origin) -> Result<()>,
     ) -> Result<()> {
+        if let Some(message) = line.strip_prefix(&[SPELT]) {
+            self.flush(|message| send(message, Origin::Held))?;
+            return send(message, Origin::Line);
+        }
+        let record = &scanner.scan_bytes(line)?;
         let op = writable_op(self.speller.format, record)?;
         if op == Op::UpdateAfter && self.is_holding() {
             let before = self.scanner.scan_bytes(&self.held)?;
             if self.speller.is_same_row(&before, record)? {
-                send(self.speller.spell(Action::Update(Some(&before)), record)?, record)?;
+                send(self.speller.spell(Action::Update(Some(&before)), record)?, Origin::Line)?;
                 self.held.clear();
                 return Ok(());
             }
         }
-        self.flush(&mut send)?;
+        self.flush(|message| send(message, Origin::Held))?;
         let action = match op {
             Op::Insert => Action::Insert,
             Op::UpdateBefore => {
@@ -102,7 +114,7 @@ impl Writer {
             Op::Ddl if self.speller.format == Format::CanalJson => Action::Ddl,
             Op::Ddl => return Ok(()),
         };
-        send(self.speller.spell(action, record)?, record)
+        send(self.speller.spell(action, record)?, Origin::Line)
     }
 
     /// Whether a `-U` is waiting for its `+U`.
@@ -111,10 +123,10 @@ impl Writer {
     }
 
     /// Sends a waiting `-U` as a delete. Its `+U` will then be an upsert, which folds to the same rows.
-    pub fn flush(&mut self, mut send: impl FnMut(&[u8], &Record) -> Result<()>) -> Result<()> {
+    pub fn flush(&mut self, send: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
         if self.is_holding() {
             let before = self.scanner.scan_bytes(&self.held)?;
-            send(self.speller.spell(Action::Delete, &before)?, &before)?;
+            send(self.speller.spell(Action::Delete, &before)?)?;
             self.held.clear();
         }
         Ok(())
@@ -122,6 +134,15 @@ impl Writer {
 }
 
 impl Speller {
+    fn new(format: Format) -> Speller {
+        Speller {
+            format,
+            declared: DeclaredKey::default(),
+            types: Declarations::default(),
+            message: Vec::new(),
+        }
+    }
+
     /// An update that moves a row to another key belongs in two partitions.
     fn is_same_row(&mut self, before: &Record, after: &Record) -> Result<bool> {
         let is_same =
@@ -168,23 +189,35 @@ fn writable_op(format: Format, record: &Record) -> Result<Op> {
     }
 }
 
+/// Starts a line that is a whole message already.
+const SPELT: u8 = b'=';
+
 /// JSON Lines that a [`Writer`] is sure to take, with only the chosen columns.
+///
+/// A message that hangs on no other record is spelt here, where threads work side by side.
 pub struct Checked {
-    format: Format,
     columns: Option<Vec<String>>,
-    declared: DeclaredKey,
+    speller: Speller,
 }
 
 impl Checked {
     pub fn new(format: Format, options: &Options) -> Checked {
-        Checked { format, columns: options.columns.clone(), declared: DeclaredKey::default() }
+        Checked { columns: options.columns.clone(), speller: Speller::new(format) }
     }
 }
 
 impl Shape for Checked {
     fn shape(&mut self, record: &Record, out: &mut Vec<u8>) -> Result<()> {
-        let op = writable_op(self.format, record)?;
-        self.declared.of(record)?;
+        let op = writable_op(self.speller.format, record)?;
+        if matches!(op, Op::Insert | Op::Delete) && self.columns.is_none() {
+            let action = if op == Op::Insert { Action::Insert } else { Action::Delete };
+            let message = self.speller.spell(action, record)?;
+            out.push(SPELT);
+            out.extend_from_slice(message);
+            out.push(b'\n');
+            return Ok(());
+        }
+        self.speller.declared.of(record)?;
         Object::write(out, |object| match self.columns.as_ref().filter(|_| op.is_row()) {
             None => object.record(record),
             Some(columns) => {

@@ -117,14 +117,18 @@ impl<W: Write + Send> Encoder<W> {
             (Some(spool), _) => spool.append(bytes),
             (_, Some(messages)) => {
                 let mut scanner = Scanner::default();
-                for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-                    self.pending.extend_from_slice(piece);
-                    if piece.ends_with(b"\n") {
-                        let record = scanner.scan_bytes(&self.pending)?;
-                        messages.write(&record, |message, _| write_line(message, &mut self.out))?;
-                        self.pending.clear();
+                let mut start = 0;
+                for end in memchr::memchr_iter(b'\n', bytes) {
+                    let mut line = &bytes[start..end];
+                    if !self.pending.is_empty() {
+                        self.pending.extend_from_slice(line);
+                        line = &self.pending;
                     }
+                    messages.write(line, &mut scanner, |message, _| write_line(message, &mut self.out))?;
+                    self.pending.clear();
+                    start = end + 1;
                 }
+                self.pending.extend_from_slice(&bytes[start..]);
                 Ok(())
             }
             _ => Ok(self.out.write_all(bytes)?),
@@ -142,7 +146,7 @@ impl<W: Write + Send> Encoder<W> {
             self.write_spooled(&spool)?;
         }
         if let Some(messages) = &mut self.messages {
-            messages.flush(|message, _| write_line(message, &mut self.out))?;
+            messages.flush(|message| write_line(message, &mut self.out))?;
         }
         Ok((self.out.into_inner().map_err(|error| error.into_error())?.finish()?, self.header))
     }

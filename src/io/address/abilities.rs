@@ -73,6 +73,13 @@ impl Address {
         self.abilities().holds == Holds::Files
     }
 
+    /// Whether it is files that a second reading finds again, as it does not those of a named pipe.
+    pub fn can_be_reread(&self) -> bool {
+        let is_pipe =
+            |path: &std::path::Path| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+        self.is_files() && !matches!(&self.place, Place::Path(path) if is_pipe(path))
+    }
+
     pub fn is_stream(&self) -> bool {
         !matches!(self.place, Place::Path(_)) && self.abilities().holds == Holds::Stream
     }

@@ -12,7 +12,7 @@ use super::listing::Listed;
 use crate::format::columnar::{self, ColumnarFile};
 use crate::format::{self, Format, Options};
 use crate::io::volume::Opened;
-use crate::state::durable::At;
+use crate::state::durable::{self, At};
 
 /// How much of a file's start identifies it.
 pub const HEAD_BYTES: usize = 4096;
@@ -35,7 +35,7 @@ impl Content {
     /// Opens the file up to the size that it was listed with. `None` if it has been moved since.
     pub fn open(listed: &Listed) -> Result<Option<Content>> {
         let size = listed.stamp.size;
-        let mut options = listed.options.clone();
+        let mut options = Options::clone(&listed.options);
         let Some(file) = listed.volume.open(&listed.path, listed.inode, size)? else { return Ok(None) };
         let raw_head = take(file.bytes(0..size), HEAD_BYTES).at("read", &listed.path)?;
         let columnar = options.format.filter(|format| matches!(format, Format::Parquet | Format::Orc));
@@ -72,6 +72,13 @@ impl Content {
 
     fn unreadable(&self, error: io::Error) -> anyhow::Error {
         self.explain(format::explain_read_error(&self.name, &error))
+    }
+
+    /// See [`durable::start_writeback`]. Only for a file on a local disk.
+    pub fn start_writeback(&self) {
+        if let Ok(file) = self.file.local() {
+            durable::start_writeback(&file);
+        }
     }
 
     pub fn is_columnar(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Finds the files that paths, globs and directories stand for.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -23,7 +24,8 @@ pub struct Listed {
     pub path: PathBuf,
     /// The file's name without `.gz` or `.zst`.
     pub name: String,
-    pub options: Options,
+    /// Shared, since a folder may hold very many files.
+    pub options: Arc<Options>,
     pub folders: Vec<Folder>,
     pub inode: Inode,
     pub stamp: Stamp,
@@ -91,12 +93,21 @@ pub struct Lister {
     pub location: Location,
     window: Window,
     zone: Zone,
+    /// One for each format and compression that a file's name has shown.
+    options: RefCell<Vec<Arc<Options>>>,
 }
 
 impl Lister {
     /// Time folders outside `window` are not opened.
     pub fn new(address: &Address, window: Window, zone: &Zone) -> Result<Lister> {
-        Ok(Lister { address: address.clone(), location: locate(address)?, window, zone: zone.clone() })
+        let location = locate(address)?;
+        Ok(Lister {
+            address: address.clone(),
+            location,
+            window,
+            zone: zone.clone(),
+            options: RefCell::default(),
+        })
     }
 
     /// Adds the address's files to `listing`. False if the address stands for nothing at all.
@@ -233,13 +244,27 @@ impl Lister {
         Ok(entries)
     }
 
+    fn options_for(&self, path: &Path) -> Arc<Options> {
+        let options = Options { zone: Some(self.zone.clone()), ..self.address.format.for_path(path) };
+        let mut known = self.options.borrow_mut();
+        let is_same = |known: &&Arc<Options>| {
+            known.format == options.format && known.compression == options.compression
+        };
+        if let Some(same) = known.iter().find(is_same) {
+            return same.clone();
+        }
+        let options = Arc::new(options);
+        known.push(options.clone());
+        options
+    }
+
     pub fn file(
         &self,
         path: PathBuf,
         Status { inode, stamp, is_link, .. }: Status,
         folders: &[Folder],
     ) -> Listed {
-        let options = Options { zone: Some(self.zone.clone()), ..self.address.format.for_path(&path) };
+        let options = self.options_for(&path);
         let is_suffixed = Compression::of_path(&path) != Compression::None;
         let name = if is_suffixed { path.file_stem() } else { path.file_name() };
         Listed {

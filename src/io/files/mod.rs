@@ -19,6 +19,7 @@ mod overlap;
 mod parquet_folder;
 mod parquet_footers;
 mod passed_over;
+mod position;
 mod reader;
 mod receipt;
 mod rotation;

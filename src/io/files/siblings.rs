@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -233,7 +234,7 @@ impl Live<'_> {
     fn generation(&self, path: PathBuf, status: Status) -> Listed {
         let mut file = self.lister.file(path, status, self.listed.map_or(&[], |listed| &listed.folders));
         if let Some(link) = self.listed.filter(|_| self.is_behind_link) {
-            file.options.format = link.options.format;
+            Arc::make_mut(&mut file.options).format = link.options.format;
         }
         file
     }

@@ -14,14 +14,16 @@ use super::bookmark::{Bookmark, Fit};
 use super::content::{Content, HEAD_BYTES};
 use super::generations;
 use super::listing::Listed;
+use super::position::{self, Position};
 use super::reader::{FileReader, Start};
 use super::rotation::Role;
 use super::survey::{MAX_ATTEMPTS, Memory, Surveyor};
 use super::vanished::{self, Volumes};
 use crate::format::{Chunk, Compression, Format};
 use crate::io::volume::file_name;
-use crate::io::{Address, Reading, Settings, Source, Step};
+use crate::io::{Address, Reading, Settings, Source, Step, Watcher};
 use crate::record::time::{self, Millis};
+use crate::state::durable::WRITEBACK_BYTES;
 
 /// After this long without a write, nobody is in the middle of a line.
 const QUIET_AFTER: Millis = 300_000;
@@ -29,12 +31,6 @@ const QUIET_AFTER: Millis = 300_000;
 const LISTING_SHARE: u32 = 5;
 /// A NameNode serves a whole cluster.
 const REMOTE_POLL: Duration = Duration::from_secs(1);
-
-#[derive(Default, Deserialize)]
-struct Position {
-    bookmarks: Vec<Bookmark>,
-    forgotten_ms: Option<Millis>,
-}
 
 pub struct FileSource {
     surveyor: Surveyor,
@@ -48,6 +44,10 @@ pub struct FileSource {
     open: Option<Open>,
     /// When a run that follows may list the files again.
     next_listing: Option<Instant>,
+    /// Whether the last `refresh` came before that.
+    owes_listing: bool,
+    /// What a follower has read since it last asked for a file to be written to disk.
+    unflushed_bytes: u64,
 }
 
 struct Task {
@@ -83,6 +83,8 @@ impl FileSource {
             queue: VecDeque::new(),
             open: None,
             next_listing: reading.follows.then(Instant::now),
+            owes_listing: false,
+            unflushed_bytes: 0,
         })
     }
 
@@ -210,6 +212,19 @@ impl FileSource {
         Ok(Some(Open { task, reader }))
     }
 
+    /// Left to Linux, a busy log reaches the disk in one burst each half minute, and every commit waits behind
+    /// that. So a follower has what it reads written out as it goes.
+    fn keep_disk_clear(&mut self, open: &Open, chunk: &Chunk) {
+        if self.next_listing.is_none() || open.task.file.volume.is_remote() {
+            return;
+        }
+        self.unflushed_bytes += chunk.bytes().len() as u64;
+        if self.unflushed_bytes >= WRITEBACK_BYTES {
+            self.unflushed_bytes = 0;
+            open.reader.content.start_writeback();
+        }
+    }
+
     fn note_last_row(&mut self, open: &Open) -> Result<()> {
         match open.task.bookmark.filter(|_| self.resumes) {
             Some(at) => self.bookmarks[at].note_last_row(&open.reader.content),
@@ -259,7 +274,8 @@ fn has_text(file: &Listed) -> Result<bool> {
 impl Source for FileSource {
     fn refresh(&mut self) -> Result<()> {
         let started = Instant::now();
-        if self.next_listing.is_some_and(|next| started < next) {
+        self.owes_listing = self.next_listing.is_some_and(|next| started < next);
+        if self.owes_listing {
             return Ok(());
         }
         self.plan()?;
@@ -303,6 +319,7 @@ impl Source for FileSource {
                         self.bookmarks.push(Bookmark::new(&open.task.file));
                         self.bookmarks.len() - 1
                     });
+                    self.keep_disk_clear(&open, chunk);
                     chunk.is_reread = open.task.is_reread;
                     open.reader.advance(&mut self.bookmarks[at], chunk);
                     self.open = Some(open);
@@ -315,16 +332,25 @@ impl Source for FileSource {
         self.surveyor.give_up()
     }
 
+    fn watch(&self, watcher: &mut Watcher) {
+        self.surveyor.watch(watcher);
+        if let Some(next_listing) = self.next_listing.filter(|_| self.owes_listing) {
+            watcher.wake_by(next_listing);
+        }
+    }
+
     fn position(&self) -> Result<Option<serde_json::Value>> {
-        let mut position = serde_json::to_value(&self.surveyor.memory)?;
-        position["bookmarks"] = serde_json::to_value(&self.bookmarks)?;
+        let mut bookmarks: Vec<_> = self.bookmarks.iter().collect();
+        let mut of_open_file;
         if let Some(Open { task: Task { bookmark: Some(at), .. }, reader }) =
             self.open.as_ref().filter(|_| self.resumes)
         {
-            let mut bookmark = self.bookmarks[*at].clone();
-            bookmark.note_last_row(&reader.content)?;
-            position["bookmarks"][*at] = serde_json::to_value(bookmark)?;
+            of_open_file = self.bookmarks[*at].clone();
+            of_open_file.note_last_row(&reader.content)?;
+            bookmarks[*at] = &of_open_file;
         }
+        let mut position = serde_json::to_value(&self.surveyor.memory)?;
+        position["bookmarks"] = position::pack(&bookmarks)?;
         position["forgotten_ms"] = self.forgotten_ms.into();
         Ok(Some(position))
     }

@@ -1,6 +1,7 @@
 //! Takes stock of the inputs' files as they stand at one moment, though they may be rotating.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
@@ -14,8 +15,9 @@ use super::rotation::{self, KnownCopies, Role};
 use super::siblings::{Horizons, Search};
 use super::transactional::Tables;
 use crate::io::volume::{Location, file_name};
-use crate::io::{Address, Reading, Settings};
+use crate::io::{Address, Reading, Settings, Sign, Watcher};
 use crate::notice;
+use crate::state::durable;
 
 pub const MAX_ATTEMPTS: usize = 100;
 
@@ -36,6 +38,8 @@ pub struct Surveyor {
     follows: bool,
     has_sought_lake_tables: bool,
     copies: KnownCopies,
+    /// For a follower: the folders in which its files lie, newest first.
+    folders: Vec<PathBuf>,
     warned: HashSet<String>,
 }
 
@@ -54,12 +58,22 @@ impl Surveyor {
             follows: reading.follows,
             has_sought_lake_tables: false,
             copies: KnownCopies::new(),
+            folders: Vec::new(),
             warned: HashSet::new(),
         })
     }
 
     pub fn locations(&self) -> impl Iterator<Item = &Location> {
         self.listers.iter().map(|lister| &lister.location)
+    }
+
+    pub fn watch(&self, watcher: &mut Watcher) {
+        if self.folders.is_empty() || self.locations().any(|at| at.volume.is_remote()) {
+            return watcher.poll();
+        }
+        for folder in &self.folders {
+            watcher.watch(folder, Sign::Write);
+        }
     }
 
     pub fn warn_once(&mut self, message: String) {
@@ -82,6 +96,9 @@ impl Surveyor {
             };
             // A listing is not taken in one instant, so a rotation may have passed through it.
             if files.iter().zip(&roles).all(is_idle) || is_steady(&files, &self.list(bookmarks)?) {
+                if self.follows {
+                    self.folders = folders_of(&files);
+                }
                 return Ok((files, roles));
             }
         }
@@ -146,6 +163,21 @@ impl Surveyor {
         generations::sort(&mut files);
         Ok(files)
     }
+}
+
+fn folders_of(files: &[Listed]) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    let mut seen = HashSet::new();
+    for file in files.iter().rev() {
+        // A write through a link shows in the folder of the file that it leads to.
+        let target = file.is_link.then(|| file.path.canonicalize().ok()).flatten();
+        let folder = durable::parent(&file.path);
+        if seen.insert(folder) {
+            folders.push(folder.to_owned());
+        }
+        folders.extend(target.map(|target| durable::parent(&target).to_owned()));
+    }
+    folders
 }
 
 /// Whether `files` are still what they were in a `later` listing, with no new generation among them.

@@ -127,6 +127,10 @@ impl Stream {
         self.dir.join("_manifest")
     }
 
+    fn staging_dir(&self) -> PathBuf {
+        self.dir.join("_staging")
+    }
+
     fn segment_path(&self, number: u64) -> PathBuf {
         self.dir.join(format!("{number:012}.jsonl"))
     }

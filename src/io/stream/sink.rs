@@ -58,7 +58,7 @@ impl StreamSink {
             })?;
         }
         Ok(StreamSink {
-            staging: Staging::in_home(&stream.dir.join("_staging"), writer)?,
+            staging: Staging::in_home(&stream.staging_dir(), writer)?,
             stock: Stock { stream, manifest },
             options: address.format.clone(),
             writer: writer.clone(),

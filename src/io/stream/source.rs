@@ -10,7 +10,7 @@ use super::schemas::KnownSchemas;
 use super::{Head, SEGMENT, Segment, Stream, segment_key};
 use crate::format::{Chunk, Splitter};
 use crate::io::expired_start;
-use crate::io::{Address, Place, Reading, Settings, Source, Step};
+use crate::io::{Address, Place, Reading, Settings, Sign, Source, Step, Watcher};
 use crate::notice;
 use crate::record::schema::Schemas;
 use crate::record::time::Millis;
@@ -243,6 +243,11 @@ impl Source for StreamSource {
             }
         }
         Ok(Step::CaughtUp)
+    }
+
+    fn watch(&self, watcher: &mut Watcher) {
+        // A writer removes its staged file once the manifest lists the segment.
+        watcher.watch(&self.stream.staging_dir(), Sign::Removal);
     }
 
     fn position(&self) -> Result<Option<serde_json::Value>> {

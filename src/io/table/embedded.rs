@@ -217,6 +217,13 @@ impl TableSnapshot {
         }
     }
 
+    /// The time of the next version of the row with the encoded `key`. What holds at `time` holds until then.
+    pub fn next_change(&self, key: &[u8], time: Millis, scratch: &mut Vec<u8>) -> Result<Millis> {
+        version_key(key, time.saturating_add(1), scratch);
+        let next = self.snapshot.scan(split_version_key(scratch).0, scratch)?.next().transpose()?;
+        Ok(next.map_or(Millis::MAX, |(key, _)| split_version_key(key).1))
+    }
+
     fn row_of<'t>(&self, stored: Stored<'t>, describe: impl FnOnce() -> String) -> Result<Option<&'t [u8]>> {
         row_unless_expired(stored, &self.name, self.meta.keep_ms, describe)
     }

@@ -44,6 +44,17 @@ pub struct Order {
 }
 
 impl Order {
+    #[inline]
+    pub fn is_blank(&self) -> bool {
+        let Order { row, deleted, columns, is_first_load, happened, is_guessed } = self;
+        row.is_none()
+            && deleted.is_none()
+            && columns.is_empty()
+            && !is_first_load
+            && happened.is_none()
+            && !is_guessed
+    }
+
     pub fn has_same_sequences(&self, other: &Order) -> bool {
         self.row == other.row && self.deleted == other.deleted && self.columns == other.columns
     }
@@ -72,8 +83,7 @@ impl<'a> Entry<'a> {
     pub fn encode(&self, written: Millis, out: &mut Vec<u8>) -> Result<()> {
         out.push(self.state as u8);
         out.extend_from_slice(&written.to_le_bytes());
-        let order =
-            if self.order == Order::default() { Vec::new() } else { serde_json::to_vec(&self.order)? };
+        let order = if self.order.is_blank() { Vec::new() } else { serde_json::to_vec(&self.order)? };
         frame::push(out, &order, &self.row);
         Ok(())
     }

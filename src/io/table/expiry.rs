@@ -33,7 +33,7 @@ fn next_scheduled(view: &impl View) -> Result<Option<(Vec<u8>, Millis)>> {
 /// Does what is due, in transactions that fit in `memory_bytes`. Returns when more will be.
 pub fn run(table: &Table, memory_bytes: usize) -> Result<Millis> {
     review_clock(table)?;
-    let batch = (memory_bytes / 8 / PAGE_BYTES).max(1);
+    let batch = (memory_bytes / 2 / PAGE_BYTES).max(1);
     let now = time::now();
     let meta = Meta::of(&table.store.read()?)?;
     let cutoff = clock_of(&table.store.read()?)?.trusted(now) - meta.keep_ms;

@@ -1,7 +1,7 @@
 //! Keyed tables: how changes merge into rows, and the embedded table that stores them.
 //!
-//! A record becomes a `change` in the thread that made it. The `sink` stages changes, and publishes
-//! them by sorting them by key and applying `merge` to each stored `entry`. The tables on
+//! A record becomes a `change` in the thread that made it. The `sink` stages changes in sorted `runs`, and
+//! publishes them by applying `merge` to each stored `entry`. The tables on
 //! servers, in `remote`, use the same changes, engines and entries.
 
 mod change;
@@ -14,6 +14,7 @@ mod follow;
 mod merge;
 mod publish;
 pub mod remote;
+mod runs;
 mod schemas;
 mod sink;
 mod source;

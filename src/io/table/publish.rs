@@ -1,6 +1,6 @@
 //! Merges staged changes into an embedded table.
 //!
-//! Changes are sorted by key, so that each page is written once, and merged in transactions that
+//! Changes come sorted by key, so that each page is written once, and merged in transactions that
 //! fit in `--memory`. Invariant: each transaction also records how many of the sorted changes are in,
 //! and the sort is stable. So a publish that is repeated after a crash goes on exactly where it was.
 
@@ -13,11 +13,12 @@ use super::embedded::{Meta, in_force, ordered_time, prefix, split_version_key, v
 use super::entry::{Entry, Order, State, Stored};
 use super::merge::Revision;
 use super::rules::Merging;
+use super::runs::{Placed, Runs, UNKNOWN_NAMES, row_key};
 use super::{Table, expiry, timing};
 use crate::io::{Epoch, refusals};
 use crate::record::time::{self, Millis};
 use crate::record::{Bad, Names, Op, Scanner, field};
-use crate::state::{Sorted, Sorter, Txn, View, crash, frame};
+use crate::state::{Budget, Sorted, Txn, View, crash};
 
 pub const PAGE_BYTES: usize = 4096;
 
@@ -41,12 +42,12 @@ pub struct Publication<'a> {
     pub own_changelog: &'a Changelog,
     pub job_id: Option<&'a str>,
     pub epoch: Epoch,
-    pub memory_bytes: usize,
+    pub budget: Budget,
 }
 
 impl Publication<'_> {
     /// `open` gives the staged changes. It is not called if they were all merged before.
-    pub fn run(&self, open: impl FnOnce() -> Result<frame::Reader>) -> Result<()> {
+    pub fn run(&self, open: impl FnOnce() -> Result<Runs>) -> Result<()> {
         let store = &self.table.store;
         let mut merged = 0;
         let mut held = Vec::new();
@@ -61,7 +62,7 @@ impl Publication<'_> {
             }
             held = snapshot.get(&job_key(prefix::HELD, id))?.unwrap_or_default().to_vec();
         }
-        let mut changes = self.sort(open()?, &mut held)?;
+        let mut changes = open()?.merge(&mut held, self.budget.table_runs())?;
         for _ in 0..=merged {
             changes.advance()?;
         }
@@ -82,41 +83,6 @@ impl Publication<'_> {
             }
         }
     }
-
-    /// Sorts by how many TRUNCATEs came before, then by key. Each value ends with its place in the input.
-    ///
-    /// A job's last change is left in `held` if it is a `-U`. Applied without the `+U` that follows,
-    /// it would show readers a missing row.
-    fn sort(&self, mut staged: frame::Reader, held: &mut Vec<u8>) -> Result<Sorted> {
-        let mut sorter = Sorter::new(self.memory_bytes / 4);
-        let mut truncates = 0_u32;
-        let mut place = 0_u64;
-        let mut sort_key = Vec::new();
-        let mut value = Vec::new();
-        let mut push = |key: &[u8], change: &[u8]| {
-            truncates += u32::from(change[0] == Op::Truncate as u8);
-            place += 1;
-            sort_key.clear();
-            sort_key.extend_from_slice(&truncates.to_be_bytes());
-            sort_key.extend_from_slice(key);
-            value.clear();
-            value.extend_from_slice(change);
-            value.extend_from_slice(&place.to_le_bytes());
-            sorter.push(&sort_key, &value)
-        };
-        while staged.advance()? {
-            for (key, change) in frame::iter(held) {
-                push(key, change)?;
-            }
-            held.clear();
-            if self.job_id.is_some() && Change::decode(staged.value())?.op == Op::UpdateBefore {
-                frame::push(held, staged.key(), staged.value());
-            } else {
-                push(staged.key(), staged.value())?;
-            }
-        }
-        sorter.finish()
-    }
 }
 
 /// One transaction of a publication.
@@ -127,17 +93,13 @@ struct Merger<'a> {
     columns: Names,
     now: Millis,
     scanner: Scanner,
-    /// The layout id of the last row whose columns were noted.
+    /// The layout id of the last row whose columns were noted, and the hash of their names.
     layout_id: Option<u64>,
+    noted_names: u64,
     /// No row's key in the store is greater, so what lies beyond it is new.
     last_key: Vec<u8>,
     version_key: Vec<u8>,
     encoded: Vec<u8>,
-}
-
-fn split_place(value: &[u8]) -> Result<(Change<'_>, u64)> {
-    let (change, place) = value.split_last_chunk().expect("sorting added the place");
-    Ok((Change::decode(change)?, u64::from_le_bytes(*place)))
 }
 
 #[inline]
@@ -166,13 +128,14 @@ impl<'a> Merger<'a> {
             now,
             scanner,
             layout_id,
+            noted_names: UNKNOWN_NAMES,
             last_key,
             version_key,
             encoded,
         })
     }
 
-    /// Merges changes until the pages that they dirty fill a quarter of the memory. Returns how many.
+    /// Merges changes until the pages that they dirty fill their share of the memory. Returns how many.
     fn merge_some(mut self, txn: &mut Txn, changes: &mut Sorted, old_bytes: usize) -> Result<u64> {
         let mut count = 0;
         let mut new_bytes = 0;
@@ -180,27 +143,28 @@ impl<'a> Merger<'a> {
         let mut first = Vec::new();
         while let Some((sort_key, value)) = changes.current()
             && (count == 0
-                || 4 * new_bytes + old_bytes.min(count * PAGE_BYTES) < self.publication.memory_bytes / 4)
+                || 4 * new_bytes + old_bytes.min(count * PAGE_BYTES) < self.publication.budget.table_pages())
         {
             sort_key.clone_into(&mut key);
             value.clone_into(&mut first);
-            let (change, place) = split_place(&first)?;
+            let placed = Placed::decode(&first)?;
+            let Placed { change, place, .. } = placed;
             let next =
                 changes.advance()?.filter(|(next_key, _)| change.op == Op::UpdateBefore && *next_key == key);
             let after = next
-                .map(|(_, value)| split_place(value))
+                .map(|(_, value)| Placed::decode(value))
                 .transpose()?
-                .filter(|(after, _)| !after.op.is_retraction());
+                .filter(|after| !after.change.op.is_retraction());
             count += 1;
             new_bytes += first.len();
             match after {
-                Some((after, place)) => {
-                    self.merge(txn, &key[4..], Some(change), after, place)?;
+                Some(after) => {
+                    self.merge(txn, row_key(&key), Some(change), after)?;
                     changes.advance()?;
                     count += 1;
                 }
                 None if change.op == Op::Truncate => self.truncate(txn, change.effective, place)?,
-                None => self.merge(txn, &key[4..], None, change, place)?,
+                None => self.merge(txn, row_key(&key), None, placed)?,
             }
         }
         self.meta.columns = self.columns.to_vec();
@@ -219,8 +183,7 @@ impl<'a> Merger<'a> {
         txn: &mut Txn,
         key: &[u8],
         before: Option<Change>,
-        change: Change,
-        place: u64,
+        Placed { change, names, place }: Placed,
     ) -> Result<()> {
         let effective = self.effective(change.effective);
         version_key(key, effective, &mut self.version_key);
@@ -243,15 +206,12 @@ impl<'a> Merger<'a> {
         };
         let new_row = new.live_row();
         if let Some(row) = new_row {
-            let record = self.scanner.scan_bytes(row)?;
-            if self.layout_id.replace(record.layout_id()) != self.layout_id {
-                let fields = record.own_fields().filter(|(name, _)| !field::is_metadata(name));
-                fields.fold(0, |guess, (name, _)| self.columns.add_similar(name, guess) + 1);
-            }
+            let is_as_staged = std::ptr::eq(row, change.row);
+            self.note_columns(row, if is_as_staged { names } else { UNKNOWN_NAMES })?;
         }
         self.encoded.clear();
         new.encode(self.now, &mut self.encoded)?;
-        let is_needless = new_row.is_none() && effective == ALWAYS && new.order == Order::default();
+        let is_needless = new_row.is_none() && effective == ALWAYS && new.order.is_blank();
         let will_expire = has_forerunner || (new_row.is_none() && !is_needless);
         if !self.changelogs.is_empty() && old_row != new_row {
             let mut lines = Vec::new();
@@ -269,6 +229,20 @@ impl<'a> Merger<'a> {
             expiry::schedule(txn, &self.version_key, self.now.max(effective))?;
         }
         if is_needless { txn.delete(&self.version_key) } else { self.put(txn) }
+    }
+
+    #[inline]
+    fn note_columns(&mut self, row: &[u8], names: u64) -> Result<()> {
+        if names != UNKNOWN_NAMES && names == self.noted_names {
+            return Ok(());
+        }
+        self.noted_names = names;
+        let record = self.scanner.scan_bytes(row)?;
+        if self.layout_id.replace(record.layout_id()) != self.layout_id {
+            let fields = record.own_fields().filter(|(name, _)| !field::is_metadata(name));
+            fields.fold(0, |guess, (name, _)| self.columns.add_similar(name, guess) + 1);
+        }
+        Ok(())
     }
 
     /// Sets aside a change that cannot be merged into its row, together with its `-U`.

@@ -1,22 +1,25 @@
 //! Writes to an embedded table. Changes wait in a staged file until they are published.
 
+use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::change::{Changes, TableKey, require_key};
+use super::change::{Change, Changes, TableKey, require_key};
 use super::changelog::Changelog;
 use super::embedded::{Meta, prefix};
 use super::publish::{Progress, Publication, job_key};
 use super::rules::Merging;
+use super::runs::{NamedChanges, RunWriter, Runs, UNKNOWN_NAMES};
 use super::schemas::StagedSchemas;
 use super::{Rules, Table, expiry};
 use crate::format::Batch;
-use crate::io::staging::{Staged, Staging};
+use crate::io::staging::Staging;
 use crate::io::{Address, Epoch, Pending, Place, Settings, Sink, Stock, Writer};
 use crate::record::Op;
-use crate::state::{Upkeep, View, durable, frame};
+use crate::state::durable::{self, At};
+use crate::state::{Upkeep, View, frame};
 
 pub struct TableSink {
     table: Table,
@@ -25,16 +28,21 @@ pub struct TableSink {
     writer: Writer,
     settings: Settings,
     staging: Staging,
-    staged: Option<Staged>,
+    staged: Option<RunWriter>,
     staged_schemas: StagedSchemas,
     upkeep: Upkeep,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Sealed {
+    /// Under its new name, so that a release which knows no runs does not take them for changes.
+    #[serde(rename = "runs_file", alias = "file")]
     file: String,
     #[serde(default)]
     bytes: Option<u64>,
+    /// `None` for a file of format 1, which holds the changes as they came.
+    #[serde(default)]
+    run_ends: Option<Vec<u64>>,
     merging: Merging,
     changelog: Option<String>,
 }
@@ -63,6 +71,39 @@ impl TableSink {
             staged_schemas: StagedSchemas::default(),
             upkeep: Upkeep::default(),
         })
+    }
+
+    fn new_runs(&self) -> Result<RunWriter> {
+        let is_job = self.writer.job_id().is_some();
+        Ok(RunWriter::new(self.staging.create()?, is_job, self.settings.budget().table_runs()))
+    }
+
+    fn staged(&mut self) -> Result<&mut RunWriter> {
+        let runs = match self.staged.take() {
+            Some(runs) => runs,
+            None => self.new_runs()?,
+        };
+        Ok(self.staged.insert(runs))
+    }
+
+    fn open_runs(&self, sealed: &Sealed) -> Result<Runs> {
+        let (file, bytes) = self.staging.open_sealed(&sealed.file, sealed.bytes)?;
+        if self.writer.job_id().is_none() {
+            durable::remove(&self.staging.path(&sealed.file))?;
+        }
+        if let Some(ends) = sealed.run_ends.clone() {
+            return Ok(Runs { file, bytes, ends });
+        }
+        let mut unsorted = frame::Reader::new(Arc::new(file), 0..bytes, self.settings.chunk_bytes());
+        let mut runs = self.new_runs()?;
+        while unsorted.advance()? {
+            Change::decode(unsorted.value())?;
+            runs.push(unsorted.key(), unsorted.value(), UNKNOWN_NAMES);
+            runs.relieve()?;
+        }
+        let (staged, ends) = runs.finish()?;
+        let file = File::open(staged.path()).at("open", staged.path())?;
+        Ok(Runs { file, bytes: staged.written_bytes(), ends })
     }
 
     /// The first writer to get this far decides the table's key. A job also leaves its id under its name.
@@ -112,29 +153,37 @@ fn last_epoch_of(job_id: &str, table: &impl View) -> Result<Epoch> {
 
 impl Sink for TableSink {
     fn batch(&self) -> Batch {
-        Batch::shaped(Changes::new(&self.rules, &self.settings.zone, &self.table.name, &self.key))
+        Batch::shaped(NamedChanges(Changes::new(
+            &self.rules,
+            &self.settings.zone,
+            &self.table.name,
+            &self.key,
+        )))
     }
 
     fn stage(&mut self, batch: &Batch) -> Result<()> {
         let has_truncate = frame::iter(batch.bytes()).any(|(_, change)| change[0] == Op::Truncate as u8);
         let schemas = self.rules.merged_schemas(batch.schemas());
         self.staged_schemas.note(&schemas, has_truncate, self.rules.replaces_rows());
-        self.staging.in_slot(&mut self.staged)?.append(batch.bytes())
+        self.staged()?.extend(batch.bytes())
     }
 
     fn seal(&mut self) -> Result<Option<Pending>> {
         // A single run replaces its changelog file even when nothing changed.
         if self.writer == Writer::Once && self.rules.changelog.is_some() {
-            self.staging.in_slot(&mut self.staged)?;
+            self.staged()?;
         }
-        let Some(staged) = self.staged.take() else { return Ok(None) };
+        let Some(runs) = self.staged.take() else { return Ok(None) };
+        let (staged, run_ends) = runs.finish()?;
         self.sign_in()?;
         std::mem::take(&mut self.staged_schemas).save(&self.table, self.rules.replaces_rows())?;
         let bytes = Some(staged.written_bytes());
         let [file] =
             if self.writer.job_id().is_some() { self.staging.seal([staged])? } else { [staged.keep()] };
         let changelog = self.rules.changelog.as_ref().map(Address::saved);
-        Ok(Some(serde_json::to_value(Sealed { file, bytes, merging: self.rules.merging(), changelog })?))
+        let sealed =
+            Sealed { file, bytes, run_ends: Some(run_ends), merging: self.rules.merging(), changelog };
+        Ok(Some(serde_json::to_value(sealed)?))
     }
 
     fn publish(&mut self, epoch: Epoch, pending: &Pending) -> Result<()> {
@@ -152,15 +201,9 @@ impl Sink for TableSink {
             changelog: changelog.as_ref(),
             job_id: self.writer.job_id(),
             epoch,
-            memory_bytes: self.settings.memory_bytes,
+            budget: self.settings.budget(),
         };
-        publication.run(|| {
-            let (file, len) = self.staging.open_sealed(&sealed.file, sealed.bytes)?;
-            if self.writer.job_id().is_none() {
-                durable::remove(&path)?;
-            }
-            Ok(frame::Reader::new(Arc::new(file), 0..len, self.settings.chunk_bytes()))
-        })?;
+        publication.run(|| self.open_runs(&sealed))?;
         durable::remove(&path)?;
         let keeps_own = Meta::of(&self.table.store.read()?)?.keeps_changelog;
         changelog.iter().chain(keeps_own.then_some(&own_changelog)).try_for_each(|changelog| {
@@ -196,7 +239,7 @@ impl Sink for TableSink {
         if !self.upkeep.is_due() {
             return Ok(());
         }
-        let mut next_due = expiry::run(&self.table, self.settings.memory_bytes)?;
+        let mut next_due = expiry::run(&self.table, self.settings.budget().table_pages())?;
         for stream in self.changelog_streams()? {
             next_due = next_due.min(stream.expire()?);
         }

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use jiff::civil::{self, DateTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
+use super::Padded;
 use super::{Value, excerpt};
 use crate::bad;
 
@@ -117,6 +118,7 @@ impl Zone {
     }
 
     /// The time in a column that must hold one.
+    #[inline]
     pub fn time_in(&self, column: &str, value: Value) -> Result<Millis> {
         let text =
             value.text().ok_or_else(|| bad!("\"{column}\" is NULL or absent, and must hold a time"))?;
@@ -133,6 +135,13 @@ impl Zone {
     /// Reads an epoch number or a written date and time.
     #[inline]
     pub fn parse(&self, text: &str) -> Result<Millis, NotATime> {
+        // Epoch milliseconds of our time are what most events bring.
+        if text.len() == 13
+            && let Some(time) = Padded::exactly(text.as_bytes()).small_number()
+            && (SECONDS_END..MILLIS_END).contains(&time.unsigned_abs())
+        {
+            return Ok(time);
+        }
         let text = text.trim_ascii();
         match self.number(text) {
             Some(time) => time,
@@ -233,6 +242,7 @@ pub struct Window {
 }
 
 impl Window {
+    #[inline]
     pub fn is_unbounded(self) -> bool {
         self == Window::default()
     }

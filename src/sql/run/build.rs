@@ -1,18 +1,20 @@
 //! Makes the operators of a script's plans.
 
+use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::graph::{Node, Operator, Port};
+use super::inbox::Inbox;
 use super::manifest::Manifest;
 use super::mode::Mode;
 use super::operators::*;
 use super::queries::{Query, RECOMPUTE};
 use super::reads::{self, Read};
 use super::rows::Rows;
-use super::state::Space;
+use super::state::{Space, Spaces, space_id};
 use crate::io::Settings;
 use crate::sql::connect::{Flow, Style};
 use crate::sql::plan::expr::Expr;
@@ -41,6 +43,7 @@ struct Builder<'a> {
     mode: Mode,
     settings: &'a Settings,
     manifest: &'a mut Manifest,
+    state: &'a Spaces,
     built: Built,
     /// The spaces that have been given out, as in the manifest, and how many of them each identity has.
     spaces: BTreeMap<String, u32>,
@@ -49,6 +52,8 @@ struct Builder<'a> {
     truncated: Vec<usize>,
     /// The plans whose nodes an equal plan may share.
     shared: Vec<(&'a Plan, &'a Refresh, usize)>,
+    /// The nodes that may compute another key for a row each time, and so cannot put it off.
+    volatile: Vec<usize>,
 }
 
 /// What gives a plan's rows.
@@ -58,23 +63,25 @@ enum Producer {
     Constants(usize),
 }
 
-/// A spilled row's key is computed twice, so it must come out the same.
-fn by_key(operator: impl ByKey + 'static, plan: &Plan) -> Box<dyn Operator> {
-    let is_volatile = plan.op.expressions().iter().any(|(_, value)| value.is_volatile());
-    if is_volatile { Box::new(operator) } else { Box::new(Spilling::new(operator)) }
-}
-
-pub fn build(queries: &[Query], mode: Mode, manifest: &mut Manifest, settings: &Settings) -> Result<Built> {
+pub fn build(
+    queries: &[Query],
+    mode: Mode,
+    manifest: &mut Manifest,
+    state: &Spaces,
+    settings: &Settings,
+) -> Result<Built> {
     let reads = reads::of(queries.iter().map(|query| query.refresh))?;
     let mut builder = Builder {
         mode,
         settings,
         manifest,
+        state,
         built: Built { reads, ..Built::default() },
         spaces: BTreeMap::new(),
         space_counts: HashMap::new(),
         truncated: Vec::new(),
         shared: Vec::new(),
+        volatile: Vec::new(),
     };
     for query in queries {
         builder.query(query)?;
@@ -85,7 +92,32 @@ pub fn build(queries: &[Query], mode: Mode, manifest: &mut Manifest, settings: &
         );
     }
     builder.manifest.spaces = builder.spaces;
+    add_inboxes(&mut builder.built.nodes, &builder.volatile, settings.budget().inboxes());
     Ok(builder.built)
+}
+
+/// An inbox changes the order of an operator's rows, so it has one only if nothing after it minds.
+fn add_inboxes(nodes: &mut [Node], volatile: &[usize], memory_bytes: usize) {
+    fn sink_of(node: &mut Node) -> Option<&mut Sink> {
+        (&mut *node.operator as &mut dyn Any).downcast_mut::<Sink>().filter(|sink| sink.needs_inbox())
+    }
+    let mut is_free = vec![true; nodes.len()];
+    let mut with_inbox = Vec::new();
+    for at in (0..nodes.len()).rev() {
+        let mut parents = nodes[at].parents.iter().map(|port| at + 1 + port.node);
+        is_free[at] = parents.all(|parent| is_free[parent] && !nodes[parent].operator.minds_order());
+        let has_shards = is_free[at] && !volatile.contains(&at) && nodes[at].operator.shard().is_some();
+        if has_shards || sink_of(&mut nodes[at]).is_some() {
+            with_inbox.push(at);
+        }
+    }
+    for &at in &with_inbox {
+        let share = memory_bytes / with_inbox.len();
+        match sink_of(&mut nodes[at]) {
+            Some(sink) => sink.set_inbox(share),
+            None => nodes[at].inbox = Some(Inbox::new(share)),
+        }
+    }
 }
 
 impl<'a> Builder<'a> {
@@ -95,12 +127,12 @@ impl<'a> Builder<'a> {
         let identity = query.identities.of_operator(plan);
         let has_saved_numbers = query.has_run && self.manifest.fingerprint_of_format_1().is_none();
         let ttl = query.refresh.settings.state_ttl;
-        let mut spaces = [Space { generation: self.manifest.generation, number: 0, ttl }; N];
-        for space in &mut spaces {
+        let mut numbers = [0; N];
+        for number in &mut numbers {
             let count = self.space_counts.entry(identity).or_default();
             let name = format!("{identity}-{count}");
             *count += 1;
-            space.number = match self.manifest.spaces.get(&name) {
+            *number = match self.manifest.spaces.get(&name) {
                 Some(&number) => number,
                 None if has_saved_numbers => refuse!(
                     plan.at,
@@ -108,9 +140,9 @@ impl<'a> Builder<'a> {
                 ),
                 None => self.manifest.spaces.len().max(self.spaces.len()) as u32 + 1,
             };
-            self.spaces.insert(name, space.number);
+            self.spaces.insert(name, *number);
         }
-        Ok(spaces)
+        Ok(numbers.map(|number| self.state.space(space_id(self.manifest.generation, number), ttl)))
     }
 
     fn space(&mut self, plan: &Plan, query: &Query) -> Result<Space> {
@@ -180,14 +212,12 @@ impl<'a> Builder<'a> {
                     Box::new(Windows::new(aggregation, closing, may_retract, &sql.zone, spaces))
                 }
                 None => {
-                    by_key(Grouping::new(aggregation, may_retract, &sql.zone, self.space(plan, query)?), plan)
+                    Box::new(Grouping::new(aggregation, may_retract, &sql.zone, self.space(plan, query)?))
                 }
             },
-            Op::Otherwise(row) => {
-                Box::new(Otherwise::new(row, self.mode.is_bounded, self.space(plan, query)?)?)
-            }
+            Op::Otherwise(row) => Box::new(Otherwise::new(row, self.space(plan, query)?)?),
             Op::Join(join) => match join.timing {
-                Timing::Always => by_key(RegularJoin::new(join, plan, self.space(plan, query)?), plan),
+                Timing::Always => Box::new(RegularJoin::new(join, plan, self.space(plan, query)?)),
                 Timing::Interval(times, bounds) => {
                     Box::new(IntervalJoin::new(join, plan, times, bounds, self.spaces(plan, query)?))
                 }
@@ -199,19 +229,22 @@ impl<'a> Builder<'a> {
                 let space = self.space(plan, query)?;
                 let is_by_window = plan.is_by_window(&rank.partition);
                 if !is_by_window && !may_retract && (rank.offset, rank.limit) == (0, Some(1)) {
-                    by_key(Latest::new(rank, true, space), plan)
+                    Box::new(Latest::new(rank, true, space))
                 } else {
-                    by_key(TopN::new(rank, may_retract, is_by_window, space), plan)
+                    Box::new(TopN::new(rank, may_retract, is_by_window, space))
                 }
             }
             Op::Normalize(key) => {
-                by_key(Latest::new(&Rank::latest(plan, key), false, self.space(plan, query)?), plan)
+                Box::new(Latest::new(&Rank::latest(plan, key), false, self.space(plan, query)?))
             }
             Op::Lookup(lookup) => {
                 self.mapper(LookUp::open(lookup, plan, sql, self.settings)?, plan, query)?
             }
             _ => self.mapper(Mapping::new(plan, &sql.zone), plan, query)?,
         };
+        if plan.op.expressions().iter().any(|(_, value)| value.is_volatile()) {
+            self.volatile.push(self.built.nodes.len());
+        }
         Ok(self.add(operator, inputs))
     }
 
@@ -237,7 +270,7 @@ impl<'a> Builder<'a> {
         });
         let number =
             numbers.into_iter().find(|number| !self.built.sinks.contains(number)).expect("there are enough");
-        let space = |generation| Space { generation, number, ttl: None };
+        let space = |generation| self.state.space(space_id(generation, number), None);
         let known = self.manifest.sinks.get(&number);
         let changes = refresh.plan.flow() != Flow::Inserts;
         let is_replaceable = self.mode.is_job
@@ -263,8 +296,7 @@ impl<'a> Builder<'a> {
                 result: is_kept.then(|| space(self.manifest.generation)),
                 replaced,
                 truncates: is_first,
-                waiting_room: (self.mode.is_bounded && refresh.writes_at_end())
-                    .then_some(self.settings.memory_bytes / 8),
+                waits: self.mode.is_bounded && refresh.writes_at_end(),
             },
         ))
     }

@@ -1,32 +1,32 @@
 //! The fold that the driver runs: it feeds the operators, and saves their state with each commit.
 
 use std::any::Any;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rayon::prelude::*;
 
 use super::build::{self, Built, Constants};
 use super::decode::{Decoded, Decoders};
-use super::feed::{Feed, Flow};
-use super::graph::{self, Node};
+use super::feed::Feed;
+use super::graph::{self, Context, Flow, Node};
 use super::manifest::Manifest;
 use super::mode::Mode;
 use super::operators::Sink;
-use super::overflow::Overflow;
-use super::queries;
-use super::state::{Counters, Disk, StateWriter};
+use super::state::{self, Spaces, State};
+use super::{queries, shards};
 use crate::format::Chunk;
 use crate::io::Settings;
 use crate::job::{Emitted, Fold, Output, Stats, grouped};
 use crate::notice;
+use crate::record::time;
 use crate::sql::plan::script::Refresh;
 use crate::sql::plan::{Op, Plan};
-use crate::state::{Store, Txn};
+use crate::state::{Store, Txn, keyed};
 
 /// How often at most a run under `--follow` warns of the rows that it has dropped.
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
-
-const PAGE_BYTES: usize = 4096;
 
 pub struct Engine {
     nodes: Vec<Node>,
@@ -36,12 +36,9 @@ pub struct Engine {
     /// The sinks of queries, in the order of their nodes.
     sinks: Vec<u32>,
     manifest: Manifest,
-    store: Store,
+    spaces: Spaces,
     mode: Mode,
-    counters: Counters,
-    /// What state may take.
-    memory_bytes: usize,
-    overflow: Option<Overflow>,
+    context: Context,
     has_started: bool,
     /// Whether the first commit has something to do although no row comes, and whether time alone gives any one.
     is_due: bool,
@@ -63,12 +60,16 @@ impl Engine {
         mode: Mode,
         settings: &Settings,
     ) -> Result<(Engine, Decoders)> {
-        let mut is_due =
-            mode.restarts || manifest.replaced.is_some() || manifest.fingerprint_of_format_1().is_some();
+        let mut is_due = mode.restarts || manifest.replaced.is_some() || manifest.needs_import();
         let queries = queries::admit(refreshes, mode, &mut manifest)?;
         is_due |= queries.iter().any(|query| !query.has_run);
         is_due |= queries::note_options(&queries, &mut manifest)?;
-        let Built { nodes, reads, constants, sinks } = build::build(&queries, mode, &mut manifest, settings)?;
+        let spaces = Spaces::open(&store, settings.budget().keyed_state())?;
+        if manifest.needs_import() {
+            state::import(&store, &spaces)?;
+        }
+        let Built { nodes, reads, constants, sinks } =
+            build::build(&queries, mode, &mut manifest, &spaces, settings)?;
 
         let mut feeds = Vec::new();
         let mut decoders = Vec::new();
@@ -84,15 +85,18 @@ impl Engine {
         let plans: Vec<_> = refreshes.iter().flat_map(|refresh| refresh.plan.nodes()).collect();
         let is_by_clock =
             |plan: &&Plan| matches!(&plan.op, Op::Window { window, .. } if window.is_processing);
-        let memory_bytes = settings.memory_bytes / 2;
-        let spills = plans.iter().filter(|plan| plan.has_state()).count() + sinks.len();
+        let context = Context {
+            threads: settings.threads,
+            sort_bytes: settings.budget().shards(),
+            is_bounded: mode.is_bounded,
+            late: 0.into(),
+            unmatched: 0.into(),
+        };
         let engine = Engine {
             is_due,
             follows_clock: feeds.iter().any(|feed| feed.idle_timeout.is_some())
                 || plans.iter().any(is_by_clock),
-            counters: Counters::default(),
-            memory_bytes,
-            overflow: mode.is_bounded.then(|| Overflow::new(&nodes, memory_bytes, spills)),
+            context,
             has_started: false,
             expired: 0,
             settings: settings.clone(),
@@ -104,7 +108,7 @@ impl Engine {
             constants,
             sinks,
             manifest,
-            store,
+            spaces,
             mode,
         };
         Ok((engine, Decoders(decoders)))
@@ -116,79 +120,38 @@ impl Engine {
         output: &mut Output,
         work: impl FnOnce(&mut [Feed], &mut Flow) -> Result<()>,
     ) -> Result<()> {
-        let disk = Disk::new(&self.store, &self.counters)?;
-        let flow = &mut Flow { nodes: &mut self.nodes, disk: &disk, output };
+        let flow = &mut Flow { nodes: &mut self.nodes, context: &self.context, output };
         if !std::mem::replace(&mut self.has_started, true) {
             for feed in &mut self.feeds {
                 feed.watermark().map_or(Ok(()), |watermark| feed.advance(watermark, flow))?;
             }
             for Constants { rows, reader } in self.constants.drain(..) {
                 if !rows.weights.is_empty() {
-                    graph::push(flow.nodes, reader, rows.all(), flow.disk, flow.output)?;
+                    graph::push(flow.nodes, reader, rows.all(), flow.context, flow.output)?;
                 }
-                graph::advance(flow.nodes, reader, i64::MAX, flow.disk, flow.output)?;
+                graph::advance(flow.nodes, reader, i64::MAX, flow.context, flow.output)?;
             }
         }
         work(&mut self.feeds, flow)
     }
 
+    /// Has each node in turn take the rows that it has put off, and give the changes that it has gathered.
     fn flush(&mut self, output: &mut Output) -> Result<()> {
-        self.work(output, |_, flow| {
-            (0..flow.nodes.len()).try_for_each(|at| {
-                graph::run(&mut flow.nodes[at..], flow.disk, flow.output, |operator, out| operator.flush(out))
-            })
-        })
-    }
-
-    fn write_state(&mut self, txn: &mut Txn, is_ahead: bool) -> Result<()> {
-        let batch = (!self.mode.is_job).then_some((self.memory_bytes / 4 / PAGE_BYTES).max(256));
-        let mut writer = StateWriter::new(txn, is_ahead, batch);
-        for node in &mut self.nodes {
-            node.operator.save(&mut writer)?;
-        }
-        self.expired += writer.expire(self.manifest.generation)?;
-        for node in &mut self.nodes {
-            node.bytes = 0;
-        }
-        Ok(())
-    }
-
-    fn store_state(&mut self, output: &mut Output) -> Result<()> {
-        self.flush(output)?;
-        self.store.clone().update(|txn| self.write_state(txn, self.mode.is_job))
-    }
-
-    /// Brings a run with an end back within its memory. The nodes before `first` have had all their rows.
-    fn relieve(&mut self, first: usize, output: &mut Output) -> Result<()> {
-        let is_over =
-            |overflow: &Overflow, nodes: &[Node], share| graph::bytes(nodes) > overflow.limit(nodes) / share;
-        let Some(overflow) = self.overflow.take_if(|overflow| is_over(overflow, &self.nodes, 1)) else {
-            return Ok(());
-        };
-        let large = overflow.large(&self.nodes, first);
-        overflow.evict(&mut self.nodes, first, &Disk::new(&self.store, &self.counters)?)?;
-        overflow.spill(&mut self.nodes, &large);
-        if is_over(&overflow, &self.nodes, 2) {
-            self.store_state(output)?;
-            overflow.spill(&mut self.nodes, &large);
-        }
-        self.overflow = Some(overflow);
-        Ok(())
-    }
-
-    /// Has each node in turn do what it left for the input's end.
-    fn resume(&mut self, output: &mut Output) -> Result<()> {
         for at in 0..self.nodes.len() {
-            let mut has_more = true;
-            while has_more {
-                self.work(output, |_, flow| {
-                    graph::run(&mut flow.nodes[at..], flow.disk, flow.output, |operator, out| {
-                        has_more = operator.resume(out)?;
-                        if has_more { Ok(()) } else { operator.flush(out) }
-                    })
-                })?;
-                self.relieve(at + 1, output)?;
-            }
+            self.relieve()?;
+            shards::empty_inbox(&mut self.nodes[at..], &self.context, output)?;
+            graph::run(&mut self.nodes[at..], &self.context, output, |operator, out| operator.flush(out))?;
+        }
+        Ok(())
+    }
+
+    fn tables(nodes: &mut [Node]) -> Vec<&mut dyn State> {
+        nodes.iter_mut().flat_map(|node| node.operator.tables()).collect()
+    }
+
+    fn relieve(&mut self) -> Result<()> {
+        if self.spaces.is_nearly_full() {
+            keyed::relieve(&self.spaces, Engine::tables(&mut self.nodes))?;
         }
         Ok(())
     }
@@ -199,15 +162,14 @@ impl Engine {
 
     /// Writes the result that `--final` asks for.
     pub fn write_result(&mut self, output: &mut Output) -> Result<()> {
-        let disk = Disk::new(&self.store, &self.counters)?;
         Engine::sinks(&mut self.nodes)
             .filter(|sink| sink.is_final())
-            .try_for_each(|sink| sink.write_result(&disk, output))
+            .try_for_each(|sink| sink.write_result(output))
     }
 
     /// Warns of the rows that have been dropped since it last did.
     pub fn warn_of_dropped_rows(&mut self) {
-        let counts = [self.counters.late.get(), self.counters.unmatched.get()];
+        let counts = [self.context.late.load(Relaxed), self.context.unmatched.load(Relaxed)];
         let [late, unmatched] = [0, 1].map(|kind| counts[kind] - self.warned_counts[kind]);
         if late > 0 {
             notice::warn(format_args!(
@@ -240,7 +202,6 @@ impl Fold<Decoded> for Engine {
         true
     }
 
-    /// A job that is full commits. Where it cannot, state is written ahead.
     fn write_outputs(&mut self, chunk: &Chunk, part: &mut Decoded, output: &mut Output) -> Result<()> {
         let is_bounded = self.mode.is_bounded;
         self.work(output, |feeds, flow| match chunk.tag.checked_sub(feeds.len()) {
@@ -250,17 +211,7 @@ impl Fold<Decoded> for Engine {
             Some(ended) if is_bounded => feeds[ended].end(flow),
             Some(waiting) => feeds[waiting].catch_up(flow),
         })?;
-        let room = if self.mode.is_job { self.memory_bytes / 4 + (4 << 20) } else { 0 };
-        if is_bounded {
-            self.relieve(0, output)?;
-        } else if graph::bytes(&self.nodes) > self.memory_bytes + room {
-            self.store_state(output)?;
-        }
-        Ok(())
-    }
-
-    fn is_full(&self) -> bool {
-        self.mode.is_job && graph::bytes(&self.nodes) > self.memory_bytes
+        self.relieve()
     }
 
     fn is_due(&self) -> bool {
@@ -270,7 +221,7 @@ impl Fold<Decoded> for Engine {
     fn drain(&mut self, output: &mut Output) -> Result<()> {
         self.work(output, |feeds, flow| feeds.iter_mut().try_for_each(|feed| feed.end(flow)))?;
         self.is_due = true;
-        if self.mode.is_bounded { self.resume(output) } else { Ok(()) }
+        Ok(())
     }
 
     /// An idle table's time moves on with the others'.
@@ -281,11 +232,11 @@ impl Fold<Decoded> for Engine {
             }
             let busy = feeds
                 .iter()
-                .filter(|feed| feed.time.is_some() && !feed.is_idle(flow.disk.now))
+                .filter(|feed| feed.time.is_some() && !feed.is_idle(time::now()))
                 .map(Feed::watermark)
                 .min()
                 .flatten();
-            let idle = feeds.iter_mut().filter(|feed| feed.is_idle(flow.disk.now));
+            let idle = feeds.iter_mut().filter(|feed| feed.is_idle(time::now()));
             idle.collect::<Vec<_>>()
                 .into_iter()
                 .try_for_each(|feed| busy.map_or(Ok(()), |watermark| feed.advance(watermark, flow)))
@@ -294,9 +245,8 @@ impl Fold<Decoded> for Engine {
         if self.feeds.iter().all(|feed| feed.progress.has_caught_up)
             && self.manifest.replaced.take().is_some()
         {
-            let disk = Disk::new(&self.store, &self.counters)?;
             for (sink, number) in Engine::sinks(&mut self.nodes).zip(&self.sinks) {
-                sink.replace(&disk, output)?;
+                sink.replace(output)?;
                 self.manifest
                     .sinks
                     .entry(*number)
@@ -308,16 +258,25 @@ impl Fold<Decoded> for Engine {
             matches.report(&mut self.manifest.matched, &self.settings)?;
         }
         self.is_due = self.manifest.replaced.is_some();
+        if !self.mode.is_bounded {
+            let tables = Engine::tables(&mut self.nodes).into_par_iter();
+            self.expired += tables.map(|table| table.save()).sum::<Result<u64>>()?;
+        }
         Ok(())
     }
 
     fn save(&mut self, txn: &mut Txn) -> Result<()> {
-        self.write_state(txn, false)?;
+        if self.manifest.needs_import() {
+            state::delete_imported(txn)?;
+        }
+        self.spaces.retain(|id| self.manifest.uses(state::generation_of(id)));
+        self.spaces.commit(txn)?;
         self.manifest.tables = self.feeds.iter().map(|feed| (feed.name.clone(), feed.saved())).collect();
         self.manifest.save(txn)
     }
 
     fn committed(&mut self) -> Result<()> {
+        self.spaces.committed();
         if self.mode.follows && self.warned_at.is_none_or(|time| time.elapsed() >= WARNING_INTERVAL) {
             self.warn_of_dropped_rows();
         }
@@ -325,8 +284,8 @@ impl Fold<Decoded> for Engine {
     }
 
     fn report(&self, stats: &mut Stats) {
-        stats.set("late", self.counters.late.get());
-        stats.set("unmatched_retractions", self.counters.unmatched.get());
+        stats.set("late", self.context.late.load(Relaxed));
+        stats.set("unmatched_retractions", self.context.unmatched.load(Relaxed));
         stats.set("expired_keys", self.expired);
     }
 }

@@ -9,14 +9,12 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::decode::{Decoded, Decoder};
-use super::graph::{self, Node, Port};
+use super::graph::{self, Flow, Port};
 use super::reads::{Read, TimeUse};
 use super::rows::Slice;
 use super::screen::{Screen, Seen};
-use super::state::Disk;
-use crate::job::Output;
 use crate::notice;
-use crate::record::time::Millis;
+use crate::record::time::{self, Millis};
 use crate::sql::value::codec;
 
 /// What a job keeps of a table.
@@ -43,13 +41,6 @@ pub struct Feed {
     pub idle_timeout: Option<Millis>,
     pub progress: Progress,
     pub screen: Screen,
-}
-
-/// Where rows and watermarks go.
-pub struct Flow<'a, 'o> {
-    pub nodes: &'a mut [Node],
-    pub disk: &'a Disk<'a>,
-    pub output: &'a mut Output<'o>,
 }
 
 impl Feed {
@@ -90,7 +81,7 @@ impl Feed {
     }
 
     fn push(&self, rows: Slice, to: &mut Flow) -> Result<()> {
-        self.readers.iter().try_for_each(|&port| graph::push(to.nodes, port, rows, to.disk, to.output))
+        self.readers.iter().try_for_each(|&port| graph::push(to.nodes, port, rows, to.context, to.output))
     }
 
     pub fn watermark(&self) -> Option<i64> {
@@ -102,7 +93,7 @@ impl Feed {
             self.progress.watermark.max(Some(watermark).filter(|&time| time > i64::MIN));
         self.readers
             .iter()
-            .try_for_each(|&port| graph::advance(to.nodes, port, watermark, to.disk, to.output))
+            .try_for_each(|&port| graph::advance(to.nodes, port, watermark, to.context, to.output))
     }
 
     /// The least watermark of the partitions that are not idle, apart from `partition`.
@@ -124,7 +115,7 @@ impl Feed {
     /// Hears that there are no more rows for now. Only then are all of a topic's partitions known.
     pub fn catch_up(&mut self, to: &mut Flow) -> Result<()> {
         self.progress.has_caught_up = true;
-        self.least(None, to.disk.now).map_or(Ok(()), |watermark| self.advance(watermark, to))
+        self.least(None, time::now()).map_or(Ok(()), |watermark| self.advance(watermark, to))
     }
 
     /// Hears that no row will come again. That takes back a row whose replacement was still awaited.
@@ -159,7 +150,7 @@ impl Feed {
         let others = if partition.is_some() && !self.progress.has_caught_up {
             i64::MIN
         } else {
-            self.least(Some(name), to.disk.now).unwrap_or(i64::MAX)
+            self.least(Some(name), time::now()).unwrap_or(i64::MAX)
         };
         let mut own = self.progress.partitions.get(name).map_or(i64::MIN, |partition| partition.0);
         for (at, (row, weight)) in rows.all().iter().enumerate() {
@@ -186,7 +177,7 @@ impl Feed {
         }
         self.push(rows.slice(start..rows.weights.len()), to)?;
         if self.time.is_some() && own > i64::MIN {
-            self.progress.partitions.insert(name.to_owned(), (own, to.disk.now));
+            self.progress.partitions.insert(name.to_owned(), (own, time::now()));
             self.advance(own.min(others), to)?;
         }
         Ok(())

@@ -1,12 +1,14 @@
 //! Operators joined by their inputs, each listed before those that it feeds.
 
 use std::any::Any;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
 
+use super::inbox::Inbox;
 use super::matches::Matches;
 use super::rows::{Rows, Slice};
-use super::state::{Disk, StateWriter};
+use super::state::{Keyed, State, Stored};
 use crate::job::Output;
 use crate::sql::value::Datum;
 
@@ -22,13 +24,14 @@ pub trait Operator: Any + Send {
         Ok(watermark)
     }
 
-    /// Gives the changes that it has been gathering. It must come before `save`.
+    /// Gives the changes that it has been gathering. That happens before each commit, and at the input's end.
     fn flush(&mut self, _out: &mut Out) -> Result<()> {
         Ok(())
     }
 
-    fn save(&mut self, _writer: &mut StateWriter) -> Result<()> {
-        Ok(())
+    /// All its state.
+    fn tables(&mut self) -> Vec<&mut dyn State> {
+        Vec::new()
     }
 
     /// Whether its result hangs on watermarks, or on the order of rows that do not take each other back.
@@ -36,24 +39,36 @@ pub trait Operator: Any + Send {
         true
     }
 
-    /// Frees what memory it can by leaving work for the input's end, in a spill that may take `room` bytes.
-    fn evict(&mut self, _room: usize, _disk: &Disk) -> Result<()> {
-        Ok(())
-    }
-
-    /// Leaves all further rows for the input's end, if it can. Until then it neither flushes nor saves.
-    fn spill(&mut self, _room: usize) -> bool {
-        false
-    }
-
-    /// Does a piece of the work that it has left for the input's end. Tells whether there is more.
-    fn resume(&mut self, _out: &mut Out) -> Result<bool> {
-        Ok(false)
+    /// A copy for another thread, if it has one table and each row concerns one key there.
+    fn shard(&self) -> Option<Box<dyn Operator>> {
+        None
     }
 
     /// How it has fared, if it looks rows up.
     fn matches(&mut self) -> Option<&mut Matches> {
         None
+    }
+}
+
+/// What all operators of a run share.
+pub struct Context {
+    pub threads: usize,
+    /// The memory in which an inbox is sorted and worked through. One is at a time.
+    pub sort_bytes: usize,
+    /// Whether there is only one flush, after which no state is needed.
+    pub is_bounded: bool,
+    pub late: AtomicU64,
+    /// Retractions of rows that are not there.
+    pub unmatched: AtomicU64,
+}
+
+impl Context {
+    pub fn count_late(&self) {
+        self.late.fetch_add(1, Relaxed);
+    }
+
+    pub fn count_unmatched(&self) {
+        self.unmatched.fetch_add(1, Relaxed);
     }
 }
 
@@ -68,35 +83,103 @@ pub struct Node {
     pub operator: Box<dyn Operator>,
     /// Their nodes are counted from the next one.
     pub parents: Vec<Port>,
-    /// Roughly the memory of its state, apart from that which it had when it was spilled.
-    pub bytes: usize,
-    pub spilled_bytes: usize,
+    /// It has one if it has shards, and nothing after it minds the order of its rows.
+    pub inbox: Option<Inbox>,
     /// One for each input.
     watermarks: Vec<i64>,
     buffer: Rows,
 }
 
-/// Where an operator's rows go.
-pub struct Out<'a, 'o> {
-    pub rows: Rows,
-    pub disk: &'a Disk<'a>,
-    pub output: &'a mut Output<'o>,
-    parents: &'a [Port],
-    later: &'a mut [Node],
-}
-
 impl Node {
     pub fn new(operator: Box<dyn Operator>, inputs: usize) -> Node {
-        let (parents, bytes, spilled_bytes, buffer) = Default::default();
-        Node { operator, parents, bytes, spilled_bytes, watermarks: vec![i64::MIN; inputs], buffer }
+        Node {
+            operator,
+            parents: Vec::new(),
+            inbox: None,
+            watermarks: vec![i64::MIN; inputs],
+            buffer: Rows::default(),
+        }
+    }
+
+    pub fn ports(&self) -> usize {
+        self.watermarks.len()
     }
 }
 
-pub fn bytes(nodes: &[Node]) -> usize {
-    nodes.iter().map(|node| node.bytes).sum()
+/// Where rows and watermarks go.
+pub struct Flow<'a, 'o> {
+    pub nodes: &'a mut [Node],
+    pub context: &'a Context,
+    pub output: &'a mut Output<'o>,
 }
 
-impl Out<'_, '_> {
+impl Flow<'_, '_> {
+    /// Passes on rows that the first node has given.
+    pub fn pass_on(&mut self, rows: &Rows) -> Result<()> {
+        let (node, later) = self.nodes.split_first_mut().expect("a port names a node");
+        node.parents.iter().try_for_each(|&parent| push(later, parent, rows.all(), self.context, self.output))
+    }
+}
+
+enum Next<'a, 'o> {
+    Nodes {
+        parents: &'a [Port],
+        later: &'a mut [Node],
+        output: &'a mut Output<'o>,
+    },
+    /// A shard has to wait for its turn, so it first gathers this many values.
+    Turn(&'a mut dyn FnMut(&Rows) -> Result<()>, usize),
+}
+
+/// Where an operator's rows go.
+pub struct Out<'a, 'o> {
+    pub rows: Rows,
+    pub context: &'a Context,
+    pub inbox: Option<&'a mut Inbox>,
+    next: Next<'a, 'o>,
+}
+
+impl<'a, 'o> Out<'a, 'o> {
+    pub fn of_shard(
+        rows: Rows,
+        context: &'a Context,
+        hand_on: &'a mut dyn FnMut(&Rows) -> Result<()>,
+    ) -> Self {
+        // A value may also have text on the heap.
+        let most_values = (context.sort_bytes / context.threads / (8 * size_of::<Datum>())).min(1 << 18);
+        Out { rows, context, inbox: None, next: Next::Turn(hand_on, most_values) }
+    }
+
+    /// The job's outputs.
+    pub fn output(&mut self) -> &mut Output<'o> {
+        match &mut self.next {
+            Next::Nodes { output, .. } => output,
+            Next::Turn(..) => unreachable!("a shard only gives rows"),
+        }
+    }
+
+    /// Whether rows of keys that are not in memory wait in the inbox, so that no run is read now.
+    pub fn is_putting_off(&self) -> bool {
+        self.inbox.as_ref().is_some_and(|inbox| !inbox.is_empty())
+    }
+
+    /// Puts a row in the operator's inbox, if that is where it belongs. Tells whether it has.
+    #[inline]
+    pub fn puts_off(
+        &mut self,
+        table: &mut Keyed<impl Stored>,
+        key: &[u8],
+        port: usize,
+        (row, weight): (&[Datum], i64),
+    ) -> Result<bool> {
+        let Some(inbox) = &mut self.inbox else { return Ok(false) };
+        let is_put_off = inbox.takes(table, key)?;
+        if is_put_off {
+            inbox.push_row(key, port, row, weight)?;
+        }
+        Ok(is_put_off)
+    }
+
     #[inline]
     pub fn push(&mut self, parts: &[&[Datum]], weight: i64) -> Result<()> {
         self.rows.push(parts, weight);
@@ -107,17 +190,26 @@ impl Out<'_, '_> {
     #[inline]
     pub fn pass_if_many(&mut self) -> Result<()> {
         let weights = &self.rows.weights;
-        if weights.len() >= BATCH_ROWS && (weights[weights.len() - 1] > 0 || weights.len() >= 2 * BATCH_ROWS)
-        {
-            self.pass()
-        } else {
-            Ok(())
+        let has_many = weights.len() >= BATCH_ROWS
+            && (weights[weights.len() - 1] > 0 || weights.len() >= 2 * BATCH_ROWS);
+        match self.next {
+            Next::Turn(_, most_values) if self.rows.values.len() + weights.len() < most_values => Ok(()),
+            _ if has_many => self.pass(),
+            _ => Ok(()),
         }
     }
 
-    fn pass(&mut self) -> Result<()> {
-        for &parent in self.parents.iter().filter(|_| !self.rows.weights.is_empty()) {
-            push(self.later, parent, self.rows.all(), self.disk, self.output)?;
+    pub fn pass(&mut self) -> Result<()> {
+        if self.rows.weights.is_empty() {
+            return Ok(());
+        }
+        match &mut self.next {
+            Next::Nodes { parents, later, output } => {
+                for &parent in *parents {
+                    push(later, parent, self.rows.all(), self.context, output)?;
+                }
+            }
+            Next::Turn(hand_on, _) => hand_on(&self.rows)?,
         }
         self.rows.clear();
         Ok(())
@@ -127,27 +219,34 @@ impl Out<'_, '_> {
 /// Lets the first of `nodes` work, and passes on all that it gives.
 pub fn run<T>(
     nodes: &mut [Node],
-    disk: &Disk,
+    context: &Context,
     output: &mut Output,
     work: impl FnOnce(&mut dyn Operator, &mut Out) -> Result<T>,
 ) -> Result<T> {
     let (node, later) = nodes.split_first_mut().expect("a port names a node");
-    let mut out = Out { rows: std::mem::take(&mut node.buffer), disk, output, parents: &node.parents, later };
-    let result = disk.charging(&mut node.bytes, || work(&mut *node.operator, &mut out))?;
+    let next = Next::Nodes { parents: &node.parents, later, output };
+    let mut out = Out { rows: std::mem::take(&mut node.buffer), context, inbox: node.inbox.as_mut(), next };
+    let result = work(&mut *node.operator, &mut out)?;
     out.pass()?;
     node.buffer = out.rows;
     Ok(result)
 }
 
-pub fn push(nodes: &mut [Node], port: Port, rows: Slice, disk: &Disk, output: &mut Output) -> Result<()> {
-    run(&mut nodes[port.node..], disk, output, |operator, out| operator.push(port.number, rows, out))
+pub fn push(
+    nodes: &mut [Node],
+    port: Port,
+    rows: Slice,
+    context: &Context,
+    output: &mut Output,
+) -> Result<()> {
+    run(&mut nodes[port.node..], context, output, |operator, out| operator.push(port.number, rows, out))
 }
 
 pub fn advance(
     nodes: &mut [Node],
     port: Port,
     watermark: i64,
-    disk: &Disk,
+    context: &Context,
     output: &mut Output,
 ) -> Result<()> {
     let nodes = &mut nodes[port.node..];
@@ -159,7 +258,7 @@ pub fn advance(
     if now == before {
         return Ok(());
     }
-    let promised = run(nodes, disk, output, |operator, out| operator.advance(now, out))?;
+    let promised = run(nodes, context, output, |operator, out| operator.advance(now, out))?;
     let (node, later) = nodes.split_first_mut().expect("a port names a node");
-    node.parents.iter().try_for_each(|&parent| advance(later, parent, promised, disk, output))
+    node.parents.iter().try_for_each(|&parent| advance(later, parent, promised, context, output))
 }

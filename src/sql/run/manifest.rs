@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::feed::Progress;
-use super::state::{StateWriter, prefix};
 use crate::sql::settings::PLAN_VERSION;
 use crate::state::{Store, Txn, View};
 
 /// The format of the manifest, of the identities in it, and of the operators' state.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
+const KEY: &[u8] = b"m";
 
 /// Format 1 has no such field.
 #[derive(Deserialize)]
@@ -51,20 +51,18 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// Also undoes what a killed run wrote ahead of its commit.
     pub fn load(store: &Store) -> Result<Manifest> {
-        let Some(Header { format }) = store.read()?.json(&[prefix::MANIFEST])? else {
-            return put_back(store).map(|()| Manifest::default());
+        let Some(Header { format }) = store.read()?.json(KEY)? else {
+            return Ok(Manifest::default());
         };
         let format = format.unwrap_or(1);
         ensure!(
             format <= FORMAT,
             "the view's state has format {format}, and this rtdw reads up to {FORMAT}; upgrade rtdw"
         );
-        let mut manifest: Manifest = store.read()?.json(&[prefix::MANIFEST])?.unwrap_or_default();
+        let mut manifest: Manifest = store.read()?.json(KEY)?.unwrap_or_default();
         let version = *manifest.plan_version.get_or_insert(1);
         ensure!(version <= PLAN_VERSION, "the view's state was planned by a newer rtdw; upgrade this one");
-        put_back(store)?;
         Ok(manifest)
     }
 
@@ -87,23 +85,19 @@ impl Manifest {
         self.options.clear();
     }
 
+    /// Whether the operators' state may still be in the store itself, where formats 1 and 2 had it.
+    pub fn needs_import(&self) -> bool {
+        self.format.is_none_or(|format| format < 3)
+    }
+
+    /// Whether anything of the state of a generation is still needed.
+    pub fn uses(&self, generation: u8) -> bool {
+        generation == self.generation || Some(generation) == self.replaced
+    }
+
     pub fn save(&mut self, txn: &mut Txn) -> Result<()> {
-        for generation in 0..3 {
-            if generation != self.generation && Some(generation) != self.replaced {
-                txn.delete_range(&[prefix::STATE, generation], &[prefix::STATE, generation + 1])?;
-                txn.delete_range(&[prefix::EXPIRY, generation], &[prefix::EXPIRY, generation + 1])?;
-            }
-        }
-        txn.delete_range(&[prefix::UNDO], &[prefix::UNDO + 1])?;
         self.format = Some(FORMAT);
         self.fingerprint = Some("none since format 2".to_owned());
-        txn.put_json(&[prefix::MANIFEST], self)
+        txn.put_json(KEY, self)
     }
-}
-
-fn put_back(store: &Store) -> Result<()> {
-    if store.read()?.first(&[prefix::UNDO], b"")?.is_some() {
-        store.update(StateWriter::put_back)?;
-    }
-    Ok(())
 }

@@ -2,8 +2,8 @@
 //!
 //! The script's `queries` are matched with the job's `manifest`, and get their operators from `build`.
 //! Threads `decode` the chunks of the `sources` into weighted `rows`. The `engine` lets those pass a `screen`, and
-//! pushes them through a `graph` of `operators`, which keep their `state` in the job's store, and end in a sink.
-//! A run with an end has quicker ways for an `overflow` of state.
+//! pushes them through a `graph` of `operators`, which keep their `state` by key, and end in a sink.
+//! An operator with many keys leaves rows in its `inbox`, for `shards` that work side by side.
 //!
 //! Invariant: an operator takes back only rows that it has given, so every state is that of real rows.
 
@@ -14,16 +14,17 @@ mod engine;
 mod feed;
 mod format_1;
 mod graph;
+mod inbox;
 mod manifest;
 mod matches;
 mod mode;
 mod operators;
-mod overflow;
 mod pushdown;
 mod queries;
 mod reads;
 mod rows;
 mod screen;
+mod shards;
 mod sources;
 mod state;
 

@@ -14,7 +14,7 @@ use super::Decoders;
 use crate::format::Chunk;
 use crate::io::table::Table;
 use crate::io::{
-    Address, Holds, Inputs, Place, Positions, Reading, ReadingJob, Settings, Source, Step, TABLES,
+    Address, Holds, Inputs, Place, Positions, Reading, ReadingJob, Settings, Source, Step, TABLES, Watcher,
 };
 use crate::sql::connect::Input;
 
@@ -197,6 +197,12 @@ impl Source for Sources {
         Ok(ends.map_or(Step::Idle, |ends| {
             if ends.contains(&Step::CaughtUp) { Step::CaughtUp } else { Step::Closed }
         }))
+    }
+
+    fn watch(&self, watcher: &mut Watcher) {
+        for changes in self.parts.iter().flat_map(|part| &part.changes) {
+            changes.watch(watcher);
+        }
     }
 
     fn position(&self) -> Result<Option<serde_json::Value>> {

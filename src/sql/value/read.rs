@@ -70,6 +70,26 @@ impl ValueReader {
         None
     }
 
+    /// Appends what [`ValueReader::read`] would give, if the value is spelt in the most usual way. Tells whether
+    /// it has. Making the value in its place spares moving it.
+    #[inline(always)]
+    pub fn push_if_usual(record: &Record, place: usize, ty: &Type, out: &mut Vec<Datum>) -> bool {
+        let (kind, raw) = record.raw_at(place);
+        match (kind, ty) {
+            (Kind::Number | Kind::Quoted | Kind::Text, &Type::Int(bits)) => match raw.small_number() {
+                Some(number) if wrap(number, bits) == number => out.push(Datum::Int(number)),
+                _ => return false,
+            },
+            (Kind::Quoted | Kind::Text, Type::Text) => out.push(Datum::of_text(record.at(place).raw())),
+            (Kind::Quoted | Kind::Text, &Type::Timestamp(digits)) => match time::parse_usual(raw.bytes()) {
+                Some(time) => out.push(Datum::Int(time::truncate(time, digits))),
+                None => return false,
+            },
+            _ => return false,
+        }
+        true
+    }
+
     /// `None` if the value is not of that type. Unlike CAST, it drops no part of a number or a date.
     #[inline]
     pub fn read(&self, value: Value, ty: &Type) -> Option<Datum> {

@@ -6,8 +6,8 @@
 use anyhow::Result;
 use jiff::civil;
 
-use crate::record::spell;
 use crate::record::time::Zone;
+use crate::record::{simd, spell};
 
 pub const MILLI: i64 = 1000;
 pub const SECOND: i64 = 1_000_000;
@@ -54,10 +54,22 @@ pub fn days(year: i64, month: i64, day: i64) -> Option<i64> {
     if year.abs() > MAX_YEAR {
         return None;
     }
-    let cycles = (year - i64::from(CYCLE_START.year())).div_euclid(CYCLE_YEARS);
-    let year_in_cycle = (year - cycles * CYCLE_YEARS) as i16;
-    let in_cycle = civil::Date::new(year_in_cycle, month.try_into().ok()?, day.try_into().ok()?).ok()?;
-    Some(CYCLE_START_DAYS + cycles * CYCLE_DAYS + in_cycle.duration_since(CYCLE_START).as_hours() / 24)
+    let is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    let month_days = match month {
+        1 | 3 | 5 | 7 | 8 | 10 | 12 => 31,
+        4 | 6 | 9 | 11 => 30,
+        2 => 28 + i64::from(is_leap),
+        _ => return None,
+    };
+    if !(1..=month_days).contains(&day) {
+        return None;
+    }
+    // In years that start in March, the leap day comes last, and each five months have 153 days.
+    let march_year = year - i64::from(month <= 2);
+    let days_since_march = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
+    let leap_days = march_year.div_euclid(4) - march_year.div_euclid(100) + march_year.div_euclid(400);
+    const MARCH_OF_YEAR_0: i64 = -719_468;
+    Some(MARCH_OF_YEAR_0 + 365 * march_year + leap_days + days_since_march)
 }
 
 /// A zone by one of Java's names, such as `Asia/Shanghai` or `GMT+8`.
@@ -124,7 +136,14 @@ pub fn months_between(from: i64, to: i64) -> Option<i64> {
 
 #[inline]
 pub fn truncate(time: i64, digits: u8) -> i64 {
-    time.saturating_sub(time.rem_euclid([SECOND, 100_000, 10_000, MILLI, 100, 10, 1][usize::from(digits)]))
+    // Dividing by a constant is several times faster.
+    let excess = match digits {
+        0 => time.rem_euclid(SECOND),
+        3 => time.rem_euclid(MILLI),
+        6 => 0,
+        _ => time.rem_euclid(10_i64.pow(6 - u32::from(digits))),
+    };
+    time.saturating_sub(excess)
 }
 
 /// How many digits of a second it takes to write `time`.
@@ -178,9 +197,40 @@ fn take_year(text: &mut &[u8]) -> Option<i64> {
     Some(sign * digits(text, 6)?)
 }
 
+/// `2026-12-25 13:00:00`, with up to six digits behind a point. Nearly all times are spelt so.
+#[inline(always)]
+pub(super) fn parse_usual(text: &[u8]) -> Option<i64> {
+    let (
+        &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, b' ' | b'T', h1, h2, b':', i1, i2, b':', s1, s2],
+        rest,
+    ) = text.split_first_chunk::<19>()?
+    else {
+        return None;
+    };
+    let date = simd::digits_in(&[y1, y2, y3, y4, m1, m2, d1, d2], 8)? as i64;
+    let clock = simd::digits_in(&[b'0', b'0', h1, h2, i1, i2, s1, s2], 8)? as i64;
+    let micros = match rest {
+        [] => 0,
+        [b'.', fraction @ ..] if (1..=6).contains(&fraction.len()) => {
+            let last_bytes = u64::from_le_bytes(*text.last_chunk()?) >> (64 - 8 * fraction.len());
+            let digits = simd::digits_in(&last_bytes.to_le_bytes(), fraction.len())? as i64;
+            digits * [SECOND, 100_000, 10_000, MILLI, 100, 10, 1][fraction.len()]
+        }
+        _ => return None,
+    };
+    let [hour, minute, second] = [clock / 10_000, clock / 100 % 100, clock % 100];
+    let day = days(date / 10_000, date / 100 % 100, date % 100)?;
+    (hour < 24 && minute < 60 && second < 60)
+        .then_some(day * DAY + hour * HOUR + minute * MINUTE + second * SECOND + micros)
+}
+
 /// `2026-12-25`, perhaps with a time of day.
 #[inline]
 pub fn parse(text: &str) -> Option<i64> {
+    parse_usual(text.as_bytes()).or_else(|| parse_any(text))
+}
+
+fn parse_any(text: &str) -> Option<i64> {
     let mut text = text.trim_ascii().as_bytes();
     let day = days(take_year(&mut text)?, behind(b'-', &mut text)?, behind(b'-', &mut text)?)? * DAY;
     let Some((b' ' | b'T', mut clock)) = text.split_first() else { return text.is_empty().then_some(day) };
@@ -222,6 +272,26 @@ mod tests {
             let moved = (expected + jiff::Span::new().months(months)).duration_since(EPOCH.date());
             assert_eq!(add_months(day * DAY, months), Some(moved.as_hours() * HOUR), "{expected} {months}");
         }
+    }
+
+    #[test]
+    fn the_usual_spelling_is_read_as_any_other() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut read = 0;
+        for _ in 0..100_000 {
+            let mut text = Vec::new();
+            write(random.i64(0..40_000 * DAY), random.u8(0..=6), &mut text);
+            for _ in 0..random.usize(0..3) {
+                let at = random.usize(..text.len());
+                text[at] = random.choice(*b"01239:/-. T").unwrap();
+            }
+            if let Some(time) = parse_usual(&text) {
+                assert_eq!(Some(time), parse_any(str::from_utf8(&text).unwrap()));
+                read += 1;
+            }
+        }
+        assert!(read > 30_000, "{read}");
+        assert_eq!([days(2100, 2, 29), days(2026, 4, 31), days(2026, 13, 1), days(2026, 1, 0)], [None; 4]);
     }
 
     #[test]

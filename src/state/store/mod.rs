@@ -173,6 +173,16 @@ impl Store {
         }
     }
 
+    /// Its folder, unless it is a scratch store.
+    pub(super) fn dir(&self) -> Option<&Path> {
+        (self.id != FileId::default()).then_some(&self.folder.dir)
+    }
+
+    /// What to do if it, or a file that belongs to it, is damaged.
+    pub(super) fn cure(&self) -> String {
+        self.folder.kind.cure(&self.folder.dir)
+    }
+
     pub fn size_bytes(&self) -> Result<u64> {
         self.files()?.size_bytes()
     }

@@ -3,6 +3,7 @@
 mod meaning;
 mod model;
 mod page;
+mod passes;
 mod repair;
 mod report;
 

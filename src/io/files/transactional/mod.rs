@@ -11,6 +11,7 @@ mod folder;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use folder::{Kind, ORIGINALS, WriteFolder};
@@ -111,7 +112,9 @@ impl Tables {
         self.0.extend(earlier.into_iter().filter(|(id, _)| bookmarked.contains_key(id)));
 
         for (mut file, place) in std::mem::take(&mut listing.files).into_iter().zip(places) {
-            file.options.is_transactional = place.is_some();
+            if place.is_some() {
+                Arc::make_mut(&mut file.options).is_transactional = true;
+            }
             if place.is_none_or(|place| taken.contains(&place)) {
                 ensure!(
                     !file.options.is_transactional || !file.name.ends_with("_flush_length"),

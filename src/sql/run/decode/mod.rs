@@ -130,7 +130,7 @@ impl Decoder {
         (0..columns.len()).filter(is_stored).collect()
     }
 
-    #[inline]
+    #[inline(never)]
     fn field(
         &self,
         value: Option<Value>,
@@ -179,11 +179,17 @@ impl Decoder {
         }
         let start = out.len();
         for (number, (origin, field)) in self.origins.iter().zip(&self.table.fields).enumerate() {
-            out.push(match origin {
-                Origin::Field(name) => self.field(finder.get(number, record), name, &field.ty, place)?,
-                Origin::Unneeded => Datum::Null,
-                Origin::Metadata(metadata) => metadata.value(record, place, &field.ty, &self.reader.zone)?,
-            });
+            let is_pushed = |place| ValueReader::push_if_usual(record, place, &field.ty, out);
+            match origin {
+                Origin::Unneeded => out.push(Datum::Null),
+                Origin::Field(_) if finder.place(number).is_some_and(is_pushed) => {}
+                Origin::Field(name) => {
+                    out.push(self.field(finder.get(number, record), name, &field.ty, place)?)
+                }
+                Origin::Metadata(metadata) => {
+                    out.push(metadata.value(record, place, &field.ty, &self.reader.zone)?)
+                }
+            }
         }
         for &at in &self.computed {
             let Some(computed) = &self.table.computed[at] else { continue };

@@ -5,9 +5,10 @@ use anyhow::{Context, Result};
 use crate::record::time::Zone;
 use crate::sql::plan::expr::Expr;
 use crate::sql::plan::{Aggregate, Function};
-use crate::sql::run::state::{Bag, Counts, Region, Saving, Sequence, Stored};
+use crate::sql::run::state::{Bag, Counts, Members, Region, Saving, Sequence, Stored, flagged, unflagged};
 use crate::sql::value::variance::Sums;
 use crate::sql::value::{Datum, Type, cast, codec, decimal, wrap};
+use crate::state::keyed::Member;
 
 /// Each aggregate has so many parts: distinct values, values in order, and two for values by arrival.
 const PARTS: usize = 4;
@@ -22,38 +23,25 @@ struct Accumulator {
 
 #[derive(Default)]
 struct Values {
-    distinct: Counts,
+    /// The distinct values are in one of these two, by whether any may be taken back.
+    members: Members,
+    counts: Counts,
     ordered: Bag,
     arrived: Sequence,
-}
-
-/// What has become of a group since it was last given.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Touch {
-    #[default]
-    None,
-    New,
-    /// With the place where its earlier aggregates are kept.
-    Changed(u32),
 }
 
 #[derive(Default)]
 pub struct Group {
     pub rows: i64,
-    pub touch: Touch,
+    /// Whether it has changed since it was last given.
+    pub has_changed: bool,
     accumulators: Vec<Accumulator>,
-}
-
-impl Group {
-    /// Takes back a value that a `COUNT` has counted twice.
-    pub fn uncount(&mut self, call: usize) {
-        self.accumulators[call].count -= 1;
-    }
 }
 
 impl Stored for Group {
     fn load(mut head: &[u8]) -> Result<Group> {
-        let mut group = Group { rows: codec::decode_int(&mut head)?, ..Group::default() };
+        let (rows, has_changed) = unflagged(codec::decode_int(&mut head)?);
+        let mut group = Group { rows, has_changed, accumulators: Vec::new() };
         while !head.is_empty() {
             let count = codec::decode_int(&mut head)?;
             let arrived = codec::decode_int(&mut head)?;
@@ -67,13 +55,19 @@ impl Stored for Group {
         Ok(group)
     }
 
-    fn save(&self, to: &mut Saving) -> Result<()> {
-        to.numbers(&[self.rows])?;
-        for (at, Accumulator { count, value, values }) in self.accumulators.iter().enumerate() {
-            to.numbers(&[*count, values.as_ref().map_or(0, |values| values.arrived.arrived)])?;
+    fn save(&mut self, to: &mut Saving) -> Result<()> {
+        codec::encode_int(flagged(self.rows, self.has_changed), to.head);
+        for (at, accumulator) in self.accumulators.iter_mut().enumerate() {
+            accumulator.settle(to.region.part(PARTS * at + 1))?;
+            let Accumulator { count, value, values } = accumulator;
+            codec::encode_ints(
+                &[*count, values.as_ref().map_or(0, |values| values.arrived.arrived)],
+                to.head,
+            );
             codec::encode(value, to.head);
             if let Some(values) = values {
-                values.distinct.save_as(PARTS * at + 1, to)?;
+                values.members.save_as(PARTS * at + 1, to)?;
+                values.counts.save_as(PARTS * at + 1, to)?;
                 values.ordered.save_as(PARTS * at + 2, to)?;
                 values.arrived.save_as(PARTS * at + 3, to)?;
             }
@@ -82,14 +76,19 @@ impl Stored for Group {
     }
 
     fn is_empty(&self) -> bool {
-        self.rows == 0
+        self.rows == 0 && !self.has_changed
     }
 
-    fn counted_bytes(&self) -> usize {
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        let of_values = |values: &Values| size_of::<Values>() + values.members.heap_bytes();
+        let of_one = |one: &Accumulator| one.value.text().len() + one.values.as_deref().map_or(0, of_values);
         self.accumulators.capacity() * size_of::<Accumulator>()
+            + self.accumulators.iter().map(of_one).sum::<usize>()
     }
 }
 
+#[derive(Clone)]
 pub struct Aggregates {
     pub calls: Vec<Aggregate>,
     /// Only then are the values of MIN, MAX and the like kept.
@@ -104,9 +103,18 @@ impl Accumulator {
     #[inline]
     fn values(&mut self, region: Region) -> &mut Values {
         self.values.get_or_insert_with(|| {
-            region.disk.grow(size_of::<Values>() + 128);
+            region.resize(0, size_of::<Values>());
             Box::default()
         })
+    }
+
+    /// Brings a COUNT(DISTINCT) up to date with the values that it has been given.
+    #[inline]
+    fn settle(&mut self, region: Region) -> Result<()> {
+        if let Some(values) = &mut self.values {
+            self.count += values.members.settle(region)? as i64;
+        }
+        Ok(())
     }
 
     /// For a variance, to which `change` adds `count` values.
@@ -115,6 +123,29 @@ impl Accumulator {
         change(&mut sums);
         self.count += count;
         self.value = if self.count == 0 { Datum::Null } else { sums.save() };
+    }
+
+    /// Does what [`add`] would in the commonest cases, where only numbers change. Tells whether it has.
+    #[inline(always)]
+    fn add_if_plain(&mut self, call: &Aggregate, value: &Datum, weight: i64, may_retract: bool) -> bool {
+        if call.is_distinct || self.count + weight == 0 {
+            return false;
+        }
+        match (&call.function, &mut self.value, value) {
+            (Function::Count, ..) => {}
+            (Function::Sum | Function::Avg, Datum::Decimal(sum), &Datum::Int(term)) => {
+                let Some(new_sum) = sum.checked_add(i128::from(term) * i128::from(weight)) else {
+                    return false;
+                };
+                *sum = new_sum;
+            }
+            _ if may_retract || weight != 1 => return false,
+            (Function::Min, Datum::Int(least), &Datum::Int(value)) => *least = value.min(*least),
+            (Function::Max, Datum::Int(greatest), &Datum::Int(value)) => *greatest = value.max(*greatest),
+            _ => return false,
+        }
+        self.count += weight;
+        true
     }
 
     /// Adds what stands for `count` values, of which none is taken back.
@@ -162,30 +193,11 @@ impl Aggregates {
         })
     }
 
-    pub fn can_evict(&self) -> bool {
-        !self.may_retract && self.calls.iter().any(counts_distinct)
-    }
-
-    /// Gives away the values that each `COUNT(DISTINCT)` has counted. Says how much memory that has freed.
-    pub fn evict_counted(
-        &self,
-        group: &mut Group,
-        mut each: impl FnMut(usize, &[u8]) -> Result<()>,
-    ) -> Result<usize> {
-        let mut bytes = 0;
-        for (at, (call, accumulator)) in self.calls.iter().zip(&mut group.accumulators).enumerate() {
-            if let Some(values) = accumulator.values.as_mut().filter(|_| counts_distinct(call)) {
-                bytes += values.distinct.drain(|item| each(at, item))?;
-            }
-        }
-        Ok(bytes)
-    }
-
     #[inline]
     fn prepare(&self, group: &mut Group, region: Region) {
         if group.accumulators.len() < self.calls.len() {
             group.accumulators = self.calls.iter().map(|_| Accumulator::default()).collect();
-            region.disk.grow(group.counted_bytes());
+            region.resize(0, group.accumulators.capacity() * size_of::<Accumulator>());
         }
     }
 
@@ -198,18 +210,20 @@ impl Aggregates {
             if let Some(filter) = call.filter.as_ref().filter(|_| first == at) {
                 self.filters[at].1 = filter.holds(row)?;
             }
-            if self.filters[first].1 {
-                let value = call.value.value(row)?;
-                if !value.is_null() {
-                    add(
-                        call,
-                        accumulator,
-                        (region, PARTS * at),
-                        (&value, weight),
-                        self.may_retract,
-                        &mut self.encoded,
-                    )?;
+            if !self.filters[first].1 {
+                continue;
+            }
+            let computed;
+            let value = match call.value.at_hand(row) {
+                Some(value) => value,
+                None => {
+                    computed = call.value.value(row)?;
+                    &*computed
                 }
+            };
+            if !value.is_null() && !accumulator.add_if_plain(call, value, weight, self.may_retract) {
+                let part = (region, PARTS * at);
+                add(call, accumulator, part, (value, weight), self.may_retract, &mut self.encoded)?;
             }
         }
         Ok(())
@@ -237,7 +251,7 @@ impl Aggregates {
                         &mut self.encoded,
                     )
                 };
-                other.values(from_region).distinct.for_each(from_region.part(PARTS * at + 1), each)?;
+                other.values(from_region).members.for_each(from_region.part(PARTS * at + 1), each)?;
             } else if let Function::Variance { .. } = call.function {
                 let added = Sums::load(&other.value, other.count, call.value.ty.scale());
                 own.change_sums(call, other.count, |sums| sums.merge(&added));
@@ -251,6 +265,7 @@ impl Aggregates {
     /// Appends the aggregates' values.
     pub fn results(&self, group: &mut Group, region: Region, out: &mut Vec<Datum>) -> Result<()> {
         for (at, (call, accumulator)) in self.calls.iter().zip(&mut group.accumulators).enumerate() {
+            accumulator.settle(region.part(PARTS * at + 1))?;
             out.push(match (&call.function, accumulator.count) {
                 (Function::Count, count) => count.into(),
                 (_, ..=0) => Datum::Null,
@@ -317,12 +332,8 @@ impl Aggregates {
     }
 }
 
-fn counts_distinct(call: &Aggregate) -> bool {
-    call.is_distinct && call.function == Function::Count
-}
-
 /// Adds a value that is not NULL, or takes it back.
-#[inline]
+#[inline(never)]
 fn add(
     call: &Aggregate,
     accumulator: &mut Accumulator,
@@ -339,8 +350,16 @@ fn add(
         codec::encode(value, encoded);
     }
     if call.is_distinct {
-        weight =
-            accumulator.values(region).distinct.add(region.part(part + 1), encoded, weight, may_retract)?;
+        let values = accumulator.values(region);
+        let region = region.part(part + 1);
+        if may_retract {
+            weight = values.counts.add(region, encoded, weight)?;
+        } else if *function == Function::Count {
+            values.members.add(region, encoded);
+            return Ok(());
+        } else {
+            weight = values.members.insert(region, Member::of(encoded), encoded)?.into();
+        }
     }
     match function {
         _ if weight == 0 => Ok(()),
@@ -361,7 +380,14 @@ fn add(
             accumulator.change_sums(call, weight, |sums| sums.add(value, weight));
             Ok(())
         }
-        _ if !may_retract => (0..weight).try_for_each(|_| accumulator.combine(function, value, 1)),
+        _ if !may_retract => {
+            let text_bytes = accumulator.value.text().len();
+            for _ in 0..weight {
+                accumulator.combine(function, value, 1)?;
+            }
+            region.resize(text_bytes, accumulator.value.text().len());
+            Ok(())
+        }
         Function::Min | Function::Max => {
             if *function == Function::Max {
                 codec::invert(encoded);

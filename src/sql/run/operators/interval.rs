@@ -8,8 +8,11 @@ use super::join::{Pairing, Sides};
 use crate::sql::plan::{Join, Plan};
 use crate::sql::run::graph::{Operator, Out};
 use crate::sql::run::rows::Slice;
-use crate::sql::run::state::{Key, Keyed, Space, StateWriter, Stored, Timers};
+use crate::sql::run::state::{Key, Keyed, Space, State, Stored, Timers};
 use crate::sql::value::codec;
+
+/// So that one key's rows need not fit in memory.
+const AT_ONCE: usize = 1024;
 
 pub struct IntervalJoin {
     pairing: Pairing,
@@ -34,7 +37,7 @@ impl IntervalJoin {
         [least, most]: [i64; 2],
         [rows, timers]: [Space; 2],
     ) -> IntervalJoin {
-        let rows = Keyed::new(Space { ttl: None, ..rows });
+        let rows = Keyed::new(rows.without_ttl());
         let timers = Timers::new(timers);
         IntervalJoin {
             pairing: Pairing::new(join, plan),
@@ -45,6 +48,30 @@ impl IntervalJoin {
             watermark: i64::MIN,
         }
     }
+
+    /// Forgets some of a key's rows that no row to come can match. Tells whether there may be more.
+    fn forget_passed(&mut self, key: &[u8], side: usize, out: &mut Out) -> Result<bool> {
+        let (sides, region) = self.rows.entry(key)?;
+        let mut room = 0..AT_ONCE;
+        let is_passed =
+            |item: &[u8]| Ok(split(item)?.0 + self.reach[side][1] < self.watermark && room.next().is_some());
+        let passed = sides.bags[side].take_while(region.part(side + 1), b"", is_passed)?;
+        let mut row = Vec::new();
+        for (item, count) in &passed {
+            sides.counts[side] -= count;
+            if let (_, values, false) = split(item)?
+                && self.pairing.minds_matches(side)
+            {
+                row.clear();
+                codec::decode_all(values, &mut row)?;
+                self.pairing.alone(side, &row, *count, false, out)?;
+            }
+        }
+        if sides.is_empty() {
+            self.rows.remove_last();
+        }
+        Ok(passed.len() == AT_ONCE)
+    }
 }
 
 impl Operator for IntervalJoin {
@@ -52,7 +79,6 @@ impl Operator for IntervalJoin {
         let pairing = &self.pairing;
         let other = 1 - side;
         let [least, most] = self.reach[side];
-        let disk = out.disk;
         let [mut key, mut item] = [Vec::new(), Vec::new()];
         let mut pair = Vec::new();
         for (row, weight) in rows.iter() {
@@ -61,7 +87,7 @@ impl Operator for IntervalJoin {
                 continue;
             }
             let time = row[self.times[side]].int();
-            let (sides, region) = self.rows.entry(&key, disk)?;
+            let (sides, region) = self.rows.entry(&key)?;
             let mut has_match = false;
             let mut first_matched = Vec::new();
             item.clear();
@@ -86,11 +112,11 @@ impl Operator for IntervalJoin {
                 sides.change(other, region, &stored, count)?;
             }
             if time < self.watermark {
-                disk.count_late();
+                out.context.count_late();
             }
             if time + most < self.watermark {
                 if sides.is_empty() {
-                    self.rows.remove(&key, disk);
+                    self.rows.remove_last();
                 }
                 pairing.alone(side, row, weight, has_match, out)?;
                 continue;
@@ -100,33 +126,17 @@ impl Operator for IntervalJoin {
             codec::encode_all(row, &mut item);
             item.push(has_match.into());
             sides.change(side, region, &item, weight)?;
-            self.timers.set(time + most + 1, &key, disk);
+            self.timers.set(time + most + 1, &key)?;
         }
         Ok(())
     }
 
     /// A row that is still held may be given later, so the promise lags by the interval.
     fn advance(&mut self, watermark: i64, out: &mut Out) -> Result<i64> {
-        let disk = out.disk;
-        let mut row = Vec::new();
         self.watermark = watermark;
-        while let Some((_, keys)) = self.timers.take_due(watermark, disk)? {
+        while let Some((_, keys)) = self.timers.take_due(watermark)? {
             for (key, side) in keys.iter().flat_map(|key| [(key, 0), (key, 1)]) {
-                let (sides, region) = self.rows.entry(key, disk)?;
-                let is_passed = |item: &[u8]| Ok(split(item)?.0 + self.reach[side][1] < watermark);
-                for (item, count) in sides.bags[side].take_while(region.part(side + 1), b"", is_passed)? {
-                    sides.counts[side] -= count;
-                    if let (_, values, false) = split(&item)?
-                        && self.pairing.minds_matches(side)
-                    {
-                        row.clear();
-                        codec::decode_all(values, &mut row)?;
-                        self.pairing.alone(side, &row, count, false, out)?;
-                    }
-                }
-                if sides.is_empty() {
-                    self.rows.remove(key, disk);
-                }
+                while self.forget_passed(key, side, out)? {}
             }
         }
         Ok(if watermark == i64::MAX {
@@ -136,11 +146,11 @@ impl Operator for IntervalJoin {
         })
     }
 
-    fn flush(&mut self, out: &mut Out) -> Result<()> {
-        self.timers.flush(out.disk)
+    fn flush(&mut self, _: &mut Out) -> Result<()> {
+        self.timers.flush()
     }
 
-    fn save(&mut self, writer: &mut StateWriter) -> Result<()> {
-        self.rows.save(writer).and_then(|()| self.timers.save(writer))
+    fn tables(&mut self) -> Vec<&mut dyn State> {
+        vec![&mut self.rows, self.timers.table()]
     }
 }

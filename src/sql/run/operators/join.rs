@@ -6,11 +6,10 @@
 use anyhow::Result;
 
 use super::all_hold;
-use super::spilling::ByKey;
 use crate::sql::plan::{Join, Joining, Plan};
 use crate::sql::run::graph::{Operator, Out};
 use crate::sql::run::rows::Slice;
-use crate::sql::run::state::{Bag, Keyed, Region, Saving, Space, StateWriter, Stored};
+use crate::sql::run::state::{Bag, Keyed, Region, Saving, Space, State, Stored};
 use crate::sql::syntax::ast::JoinKind;
 use crate::sql::value::{Datum, codec};
 
@@ -29,8 +28,8 @@ impl Stored for Sides {
         })
     }
 
-    fn save(&self, to: &mut Saving) -> Result<()> {
-        to.numbers(&self.counts)?;
+    fn save(&mut self, to: &mut Saving) -> Result<()> {
+        codec::encode_ints(&self.counts, to.head);
         (0..2).try_for_each(|side| self.bags[side].save_as(side + 1, to))
     }
 
@@ -54,6 +53,7 @@ impl Sides {
     }
 }
 
+#[derive(Clone)]
 pub struct Pairing {
     pub join: Join,
     /// A row of NULLs for each side.
@@ -163,21 +163,26 @@ impl Operator for RegularJoin {
     fn push(&mut self, side: usize, rows: Slice, out: &mut Out) -> Result<()> {
         let pairing = &self.pairing;
         let other = 1 - side;
-        let disk = out.disk;
         let gives_pairs = matches!(pairing.join.kind, Joining::Pairs(_));
         let [mut key, mut item] = [Vec::new(), Vec::new()];
         let mut pair = Vec::new();
+        if !out.is_putting_off() {
+            self.rows.prefetch(rows.iter(), |(row, _), key| pairing.key(side, row, key))?;
+        }
         for (row, weight) in rows.iter() {
             if !pairing.key(side, row, &mut key)? {
                 pairing.alone(side, row, weight, false, out)?;
                 continue;
             }
+            if out.puts_off(&mut self.rows, &key, side, (row, weight))? {
+                continue;
+            }
             item.clear();
             codec::encode_all(row, &mut item);
-            let (sides, region) = self.rows.entry(&key, disk)?;
+            let (sides, region) = self.rows.entry(&key)?;
             let weight = sides.change(side, region, &item, weight)?;
             if weight == 0 {
-                disk.count_unmatched();
+                out.context.count_unmatched();
                 continue;
             }
             let may_flip = pairing.minds_matches(other)
@@ -210,30 +215,21 @@ impl Operator for RegularJoin {
                 )?;
             }
             if sides.is_empty() {
-                self.rows.remove(&key, disk);
+                self.rows.remove_last();
             }
         }
         Ok(())
     }
 
-    fn save(&mut self, writer: &mut StateWriter) -> Result<()> {
-        self.rows.save(writer)
+    fn tables(&mut self) -> Vec<&mut dyn State> {
+        vec![&mut self.rows]
     }
 
     fn minds_order(&self) -> bool {
         false
     }
-}
 
-impl ByKey for RegularJoin {
-    /// A row that can match nothing has no state, and gets part of a key.
-    #[inline]
-    fn key(&self, side: usize, row: &[Datum], key: &mut Vec<u8>) -> Result<()> {
-        self.pairing.key(side, row, key).map(drop)
-    }
-
-    fn finish(&mut self, key: &[u8], _: &mut Out) -> Result<()> {
-        self.rows.forget(key);
-        Ok(())
+    fn shard(&self) -> Option<Box<dyn Operator>> {
+        Some(Box::new(RegularJoin { pairing: self.pairing.clone(), rows: self.rows.shard() }))
     }
 }

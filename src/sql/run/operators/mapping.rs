@@ -7,7 +7,7 @@ use crate::sql::plan::{Op, Plan, Shape};
 use crate::sql::run::graph::{Operator, Out};
 use crate::sql::run::matches::Matches;
 use crate::sql::run::rows::{Rows, Slice};
-use crate::sql::run::state::{Bag, Keyed, Space, StateWriter};
+use crate::sql::run::state::{Counted, Keyed, Space, State};
 use crate::sql::value::time::{self, MILLI};
 use crate::sql::value::{Datum, Type, codec};
 
@@ -141,7 +141,7 @@ impl<M: Mapper + 'static> Operator for M {
 pub struct Remembering {
     mapper: Box<dyn Mapper>,
     /// For each row, a bag of its results: their number, and then their values.
-    results: Keyed<(Bag, i64)>,
+    results: Keyed<Counted>,
 }
 
 impl Remembering {
@@ -155,11 +155,10 @@ impl Operator for Remembering {
         self.mapper.prepare(rows)?;
         let mut key = Vec::new();
         let mut result = Vec::new();
-        let disk = out.disk;
         for (row, weight) in rows.iter() {
             key.clear();
             codec::encode_all(row, &mut key);
-            let ((results, count), region) = self.results.entry(&key, disk)?;
+            let (Counted { bag: results, count }, region) = self.results.entry(&key)?;
             for _ in 0..weight {
                 let values = out.rows.values.len();
                 let weights = out.rows.weights.len();
@@ -177,7 +176,7 @@ impl Operator for Remembering {
                 codec::decode_all(values, &mut out.rows.values)?;
             }
             if *count + weight < 0 {
-                disk.count_unmatched();
+                out.context.count_unmatched();
             }
             *count = (*count + weight).max(0);
             out.pass_if_many()?;
@@ -190,7 +189,7 @@ impl Operator for Remembering {
         self.mapper.matches()
     }
 
-    fn save(&mut self, writer: &mut StateWriter) -> Result<()> {
-        self.results.save(writer)
+    fn tables(&mut self) -> Vec<&mut dyn State> {
+        vec![&mut self.results]
     }
 }

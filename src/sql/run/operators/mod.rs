@@ -12,9 +12,7 @@ mod lookup;
 mod mapping;
 mod otherwise;
 mod rank;
-mod repeats;
 mod sink;
-mod spilling;
 mod temporal;
 mod windows;
 
@@ -27,10 +25,12 @@ pub use mapping::{Mapper, Mapping, Remembering};
 pub use otherwise::Otherwise;
 pub use rank::{Latest, TopN};
 pub use sink::{Sink, SinkTasks};
-pub use spilling::{ByKey, Spilling};
 pub use temporal::TemporalJoin;
 pub use windows::Windows;
 
+use super::graph::Out;
+use super::rows::Slice;
+use super::state::{Keyed, Stored};
 use crate::sql::plan::expr::Expr;
 use crate::sql::value::{Datum, codec};
 
@@ -38,7 +38,21 @@ use crate::sql::value::{Datum, codec};
 #[inline]
 fn encode<'e>(parts: impl IntoIterator<Item = &'e Expr>, row: &[Datum], key: &mut Vec<u8>) -> Result<()> {
     key.clear();
-    parts.into_iter().try_for_each(|part| part.value(row).map(|value| codec::encode(&value, key)))
+    for part in parts {
+        match part.at_hand(row) {
+            Some(value) => codec::encode(value, key),
+            None => codec::encode(&*part.value(row)?, key),
+        }
+    }
+    Ok(())
+}
+
+/// Has `table` fetch the keys that `parts` make of `rows`, unless those are to wait in an inbox.
+fn prefetch(table: &mut Keyed<impl Stored>, parts: &[Expr], rows: Slice, out: &Out) -> Result<()> {
+    if out.is_putting_off() {
+        return Ok(());
+    }
+    table.prefetch(rows.iter(), |(row, _), key| encode(parts, row, key).map(|()| true))
 }
 
 #[inline]

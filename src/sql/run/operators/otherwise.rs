@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::sql::plan::expr::Expr;
 use crate::sql::run::graph::{Operator, Out};
 use crate::sql::run::rows::Slice;
-use crate::sql::run::state::{Keyed, Saving, Space, StateWriter, Stored};
+use crate::sql::run::state::{Keyed, Saving, Space, State, Stored};
 use crate::sql::value::{Datum, codec};
 
 #[derive(Default)]
@@ -20,8 +20,9 @@ impl Stored for Count {
         Ok(Count { rows: codec::decode_int(&mut head)?, is_standing_in: codec::decode_int(&mut head)? == 1 })
     }
 
-    fn save(&self, to: &mut Saving) -> Result<()> {
-        to.numbers(&[self.rows, self.is_standing_in.into()])
+    fn save(&mut self, to: &mut Saving) -> Result<()> {
+        codec::encode_ints(&[self.rows, self.is_standing_in.into()], to.head);
+        Ok(())
     }
 
     fn is_empty(&self) -> bool {
@@ -32,20 +33,18 @@ impl Stored for Count {
 pub struct Otherwise {
     row: Vec<Datum>,
     count: Keyed<Count>,
-    /// A run with an end waits for it, since a division by the count may fail on a row that is not meant to stay.
-    is_waiting: bool,
 }
 
 impl Otherwise {
-    pub fn new(row: &[Expr], is_bounded: bool, space: Space) -> Result<Otherwise> {
+    pub fn new(row: &[Expr], space: Space) -> Result<Otherwise> {
         let row = row.iter().map(|value| Ok(value.value(&[])?.into_owned())).collect::<Result<_>>()?;
-        Ok(Otherwise { row, count: Keyed::new(Space { ttl: None, ..space }), is_waiting: is_bounded })
+        Ok(Otherwise { row, count: Keyed::new(space.without_ttl()) })
     }
 }
 
 impl Operator for Otherwise {
     fn push(&mut self, _: usize, rows: Slice, out: &mut Out) -> Result<()> {
-        let (count, _) = self.count.entry(b"", out.disk)?;
+        let (count, _) = self.count.entry(b"")?;
         if count.is_standing_in {
             count.is_standing_in = false;
             out.push(&[&self.row], -1)?;
@@ -58,21 +57,16 @@ impl Operator for Otherwise {
     }
 
     fn flush(&mut self, out: &mut Out) -> Result<()> {
-        let (count, _) = self.count.entry(b"", out.disk)?;
-        if count.is_empty() && !self.is_waiting {
+        let (count, _) = self.count.entry(b"")?;
+        if count.is_empty() {
             count.is_standing_in = true;
             out.push(&[&self.row], 1)?;
         }
         Ok(())
     }
 
-    fn resume(&mut self, _: &mut Out) -> Result<bool> {
-        self.is_waiting = false;
-        Ok(false)
-    }
-
-    fn save(&mut self, writer: &mut StateWriter) -> Result<()> {
-        self.count.save(writer)
+    fn tables(&mut self) -> Vec<&mut dyn State> {
+        vec![&mut self.count]
     }
 
     fn minds_order(&self) -> bool {

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use super::encode;
-use super::spilling::ByKey;
+use super::{encode, prefetch};
 use crate::sql::plan::Rank;
 use crate::sql::run::graph::{Operator, Out};
-use crate::sql::run::rows::{Rows, Slice};
-use crate::sql::run::state::{Key, Keyed, Saving, Sequence, Space, StateWriter, Stored};
+use crate::sql::run::rows::Slice;
+use crate::sql::run::state::{Keyed, Saving, Sequence, Space, State, Stored, flagged, unflagged};
 use crate::sql::value::{Datum, codec};
+use crate::state::{Tape, frame};
 
 /// Replaces `order` with bytes that sort as the row does.
 fn order_of(rank: &Rank, row: &[Datum], order: &mut Vec<u8>) -> Result<()> {
@@ -43,23 +43,25 @@ fn give(row: &[u8], number: &[Datum], weight: i64, out: &mut Out) -> Result<()> 
 struct Partition {
     rows: Sequence,
     len: i64,
-    /// Its first rows before it changed, if it has.
-    earlier: Option<Box<[Vec<u8>]>>,
+    /// Whether it has changed since it was last given.
+    has_changed: bool,
 }
 
 impl Stored for Partition {
     fn load(mut head: &[u8]) -> Result<Partition> {
-        let mut partition = Partition { len: codec::decode_int(&mut head)?, ..Partition::default() };
+        let (len, has_changed) = unflagged(codec::decode_int(&mut head)?);
+        let mut partition = Partition { len, has_changed, rows: Sequence::default() };
         partition.rows.arrived = codec::decode_int(&mut head)?;
         Ok(partition)
     }
 
-    fn save(&self, to: &mut Saving) -> Result<()> {
-        to.numbers(&[self.len, self.rows.arrived]).and_then(|()| self.rows.save_as(1, to))
+    fn save(&mut self, to: &mut Saving) -> Result<()> {
+        codec::encode_ints(&[flagged(self.len, self.has_changed), self.rows.arrived], to.head);
+        self.rows.save_as(1, to)
     }
 
     fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len == 0 && !self.has_changed
     }
 }
 
@@ -70,34 +72,29 @@ pub struct TopN {
     /// Whether a partition's rows all come at once, as a closed window's do.
     is_by_window: bool,
     partitions: Keyed<Partition>,
-    /// The partitions that have changed.
-    touched: Vec<Key>,
+    /// The keys of the partitions that have changed, each with a frame for each row that was among its first.
+    changed: Tape,
 }
 
 impl TopN {
     pub fn new(rank: &Rank, may_retract: bool, is_by_window: bool, space: Space) -> TopN {
         let limit = rank.limit.unwrap_or(0) as usize;
-        TopN {
-            rank: rank.clone(),
-            limit,
-            may_retract,
-            is_by_window,
-            partitions: Keyed::new(space),
-            touched: Vec::new(),
-        }
+        let changed = Tape::new(space.spare_bytes());
+        TopN { rank: rank.clone(), limit, may_retract, is_by_window, partitions: Keyed::new(space), changed }
+    }
+
+    fn empty_tape(&self) -> Tape {
+        Tape::new(self.partitions.space().spare_bytes())
     }
 
     /// All that leave come before all that enter, so that no two rows ever share a number.
-    fn give_change(&mut self, key: &[u8], out: &mut Out) -> Result<()> {
-        let (partition, region) = self.partitions.entry(key, out.disk)?;
-        // Only a finished partition is listed without a change.
-        let Some(old) = partition.earlier.take() else {
-            self.partitions.forget(key);
-            return Ok(());
-        };
+    fn give_change(&mut self, key: &[u8], earlier: &[u8], out: &mut Out) -> Result<()> {
+        let (partition, region) = self.partitions.entry(key)?;
+        partition.has_changed = false;
+        let old: Vec<_> = frame::iter(earlier).map(|(row, _)| row.to_vec()).collect();
         let new = partition.rows.first(region.part(1), self.limit)?;
         if self.is_by_window || partition.len == 0 {
-            self.partitions.remove(key, out.disk);
+            self.partitions.remove_last();
         }
         // A first result goes out in its order, which shows where a run writes no other.
         if old.is_empty() {
@@ -125,16 +122,23 @@ impl TopN {
 }
 
 impl Operator for TopN {
-    fn push(&mut self, _: usize, rows: Slice, out: &mut Out) -> Result<()> {
+    fn push(&mut self, port: usize, rows: Slice, out: &mut Out) -> Result<()> {
         let [mut key, mut order, mut encoded] = [Vec::new(), Vec::new(), Vec::new()];
+        prefetch(&mut self.partitions, &self.rank.partition, rows, out)?;
         for (row, weight) in rows.iter() {
             encode(&self.rank.partition, row, &mut key)?;
-            let (partition, region) = self.partitions.entry(&key, out.disk)?;
-            if partition.earlier.is_none() {
+            if out.puts_off(&mut self.partitions, &key, port, (row, weight))? {
+                continue;
+            }
+            let (partition, region) = self.partitions.entry(&key)?;
+            if !partition.has_changed {
+                partition.has_changed = true;
                 let first = partition.rows.first(region.part(1), self.limit)?;
-                out.disk.grow(64 + first.iter().map(|row| 48 + row.len()).sum::<usize>());
-                partition.earlier = Some(first.into());
-                self.touched.push(Key::from_slice(&key));
+                self.changed.write(&key, |rows| {
+                    for row in &first {
+                        frame::push(rows, row, b"");
+                    }
+                })?;
             }
             order_of(&self.rank, row, &mut order)?;
             encoded.clear();
@@ -147,7 +151,7 @@ impl Operator for TopN {
                 self.may_retract,
             )?;
             if changed != weight {
-                out.disk.count_unmatched();
+                out.context.count_unmatched();
             }
             partition.len += changed;
             if !self.may_retract && partition.len as usize > 2 * self.limit + 8 {
@@ -158,31 +162,33 @@ impl Operator for TopN {
     }
 
     fn advance(&mut self, watermark: i64, out: &mut Out) -> Result<i64> {
-        self.flush(out).map(|()| watermark)
+        // While rows wait in its inbox, no partition is known to be whole. Nothing after it then minds.
+        if out.inbox.as_ref().is_none_or(|inbox| inbox.is_empty()) {
+            self.flush(out)?;
+        }
+        Ok(watermark)
     }
 
     fn flush(&mut self, out: &mut Out) -> Result<()> {
-        std::mem::take(&mut self.touched).iter().try_for_each(|key| self.give_change(key, out))
+        let empty = self.empty_tape();
+        let mut changed = std::mem::replace(&mut self.changed, empty).play();
+        while let Some((key, earlier)) = changed.advance()? {
+            self.give_change(key, earlier, out)?;
+        }
+        Ok(())
     }
 
-    fn save(&mut self, writer: &mut StateWriter) -> Result<()> {
-        self.partitions.save(writer)
-    }
-}
-
-impl ByKey for TopN {
-    fn key(&self, _: usize, row: &[Datum], key: &mut Vec<u8>) -> Result<()> {
-        encode(&self.rank.partition, row, key)
+    fn tables(&mut self) -> Vec<&mut dyn State> {
+        vec![&mut self.partitions]
     }
 
-    fn finish(&mut self, key: &[u8], out: &mut Out) -> Result<()> {
-        self.touched.pop_if(|last| **last == *key);
-        self.give_change(key, out).map(|()| self.partitions.forget(key))
-    }
-
-    /// It frees a window's rows as soon as the watermark moves.
-    fn may_spill(&self) -> bool {
-        !self.is_by_window
+    /// By window, it needs none: it frees a window's rows as soon as the watermark moves.
+    fn shard(&self) -> Option<Box<dyn Operator>> {
+        if self.is_by_window {
+            return None;
+        }
+        let partitions = self.partitions.shard();
+        Some(Box::new(TopN { rank: self.rank.clone(), partitions, changed: self.empty_tape(), ..*self }))
     }
 }
 
@@ -199,12 +205,18 @@ impl Stored for Kept {
         Ok(Kept { order_len: codec::decode_int(&mut head)? as usize, bytes: head.to_vec(), is_there: true })
     }
 
-    fn save(&self, to: &mut Saving) -> Result<()> {
-        to.numbers(&[self.order_len as i64]).map(|()| to.head.extend_from_slice(&self.bytes))
+    fn save(&mut self, to: &mut Saving) -> Result<()> {
+        codec::encode_int(self.order_len as i64, to.head);
+        to.head.extend_from_slice(&self.bytes);
+        Ok(())
     }
 
     fn is_empty(&self) -> bool {
         !self.is_there
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.bytes.capacity()
     }
 }
 
@@ -229,7 +241,7 @@ impl Latest {
     }
 
     fn replace(&mut self, key: &[u8], new: Option<(&[u8], &[Datum])>, out: &mut Out) -> Result<()> {
-        let (kept, _) = self.rows.entry(key, out.disk)?;
+        let (kept, region) = self.rows.entry(key)?;
         let (order, old) = kept.bytes.split_at(kept.order_len);
         if kept.is_there && new.is_some_and(|(own, _)| !displaces(&self.rank, own, order)) {
             return Ok(());
@@ -238,7 +250,7 @@ impl Latest {
             give(old, &self.number, -1, out)?;
         }
         let Some((order, row)) = new else {
-            self.rows.remove(key, out.disk);
+            self.rows.remove_last();
             return Ok(());
         };
         let capacity = kept.bytes.capacity();
@@ -246,64 +258,81 @@ impl Latest {
         codec::encode_all(row, &mut kept.bytes);
         kept.order_len = order.len();
         kept.is_there = true;
-        out.disk.grow(kept.bytes.capacity() - capacity);
+        region.resize(capacity, kept.bytes.capacity());
         out.push(&[row, &self.number], 1)
     }
 
+    /// It also takes back all rows that were put off.
     fn truncate(&mut self, out: &mut Out) -> Result<()> {
-        let mut keys = Vec::new();
-        let mut row = Vec::new();
-        self.rows.for_each(out.disk, |_, kept| {
-            let mut key = Vec::new();
-            row.clear();
-            codec::decode_all(&kept.bytes, &mut row)?;
-            encode(&self.rank.partition, &row, &mut key).map(|()| keys.push(Key::from_slice(&key)))
-        })?;
-        keys.iter().try_for_each(|key| self.replace(key, None, out))
+        if let Some(inbox) = &mut out.inbox {
+            inbox.clear();
+        }
+        self.rows.for_each(|_, kept| give(&kept.bytes[kept.order_len..], &self.number, -1, out))?;
+        self.rows.clear();
+        Ok(())
+    }
+
+    /// Nothing after a shard needs the versions between a key's first and its last. So of the rows that it gets
+    /// together, only the winner counts.
+    fn push_winners(&mut self, rows: Slice, out: &mut Out) -> Result<()> {
+        let mut winner = None;
+        let mut winner_key = Vec::new();
+        let mut winner_order = Vec::new();
+        let mut key = Vec::new();
+        let mut order = Vec::new();
+        for (row, weight) in rows.iter() {
+            encode(&self.rank.partition, row, &mut key)?;
+            order_of(&self.rank, row, &mut order)?;
+            if let Some(winner) = winner {
+                if weight < 0 || key != winner_key {
+                    self.replace(&winner_key, Some((&winner_order, winner)), out)?;
+                } else if !displaces(&self.rank, &order, &winner_order) {
+                    continue;
+                }
+            }
+            if weight < 0 {
+                self.replace(&key, None, out)?;
+            }
+            winner = (weight > 0).then_some(row);
+            std::mem::swap(&mut key, &mut winner_key);
+            std::mem::swap(&mut order, &mut winner_order);
+        }
+        match winner {
+            Some(winner) => self.replace(&winner_key, Some((&winner_order, winner)), out),
+            None => Ok(()),
+        }
     }
 }
 
 impl Operator for Latest {
-    fn push(&mut self, _: usize, rows: Slice, out: &mut Out) -> Result<()> {
-        let [mut key, mut order] = [Vec::new(), Vec::new()];
+    fn push(&mut self, port: usize, rows: Slice, out: &mut Out) -> Result<()> {
+        if self.rows.is_shard() {
+            return self.push_winners(rows, out);
+        }
+        let mut key = Vec::new();
+        let mut order = Vec::new();
+        prefetch(&mut self.rows, &self.rank.partition, rows, out)?;
         for (row, weight) in rows.iter() {
             encode(&self.rank.partition, row, &mut key)?;
-            order_of(&self.rank, row, &mut order)?;
             if weight == 0 {
-                self.truncate(out)?
-            } else {
-                self.replace(&key, Some((&order[..], row)).filter(|_| weight > 0), out)?
+                self.truncate(out)?;
+            } else if !out.puts_off(&mut self.rows, &key, port, (row, weight))? {
+                order_of(&self.rank, row, &mut order)?;
+                self.replace(&key, (weight > 0).then_some((&order, row)), out)?;
             }
         }
         Ok(())
     }
 
-    fn save(&mut self, writer: &mut StateWriter) -> Result<()> {
-        self.rows.save(writer)
-    }
-}
-
-impl ByKey for Latest {
-    #[inline]
-    fn key(&self, _: usize, row: &[Datum], key: &mut Vec<u8>) -> Result<()> {
-        encode(&self.rank.partition, row, key)
+    fn tables(&mut self) -> Vec<&mut dyn State> {
+        vec![&mut self.rows]
     }
 
-    fn take_up(&mut self, port: usize, rows: &Rows, out: &mut Out) -> Result<()> {
-        let mut winner = 0;
-        let [mut best, mut order] = [Vec::new(), Vec::new()];
-        for (at, (row, _)) in rows.all().iter().enumerate() {
-            order_of(&self.rank, row, &mut order)?;
-            if at == 0 || displaces(&self.rank, &order, &best) {
-                winner = at;
-                std::mem::swap(&mut best, &mut order);
-            }
-        }
-        self.push(port, rows.slice(winner..winner + 1), out)
-    }
-
-    fn finish(&mut self, key: &[u8], _: &mut Out) -> Result<()> {
-        self.rows.forget(key);
-        Ok(())
+    fn shard(&self) -> Option<Box<dyn Operator>> {
+        Some(Box::new(Latest {
+            rank: self.rank.clone(),
+            number: self.number.clone(),
+            rows: self.rows.shard(),
+        }))
     }
 }

@@ -10,7 +10,7 @@ use crate::sql::plan::{Join, Plan};
 use crate::sql::run::graph::{Operator, Out};
 use crate::sql::run::matches::Matches;
 use crate::sql::run::rows::Slice;
-use crate::sql::run::state::{Bag, Disk, Key, Keyed, Space, StateWriter, Stored, Timers};
+use crate::sql::run::state::{Counted, Key, Keyed, Space, State, Stored, Timers};
 use crate::sql::value::{Datum, codec};
 
 const DELETED: &[u8] = &[0];
@@ -20,7 +20,7 @@ pub struct TemporalJoin {
     times: [usize; 2],
     keys: Keyed<Sides>,
     /// If rows may be taken back, the versions that each was joined with.
-    given: Option<Keyed<(Bag, i64)>>,
+    given: Option<Keyed<Counted>>,
     timers: Timers,
     watermark: i64,
     matches: Matches,
@@ -45,7 +45,7 @@ impl TemporalJoin {
         may_retract: bool,
         [keys, given, timers]: [Space; 3],
     ) -> TemporalJoin {
-        let keys = Keyed::new(Space { ttl: None, ..keys });
+        let keys = Keyed::new(keys.without_ttl());
         let given = may_retract.then(|| Keyed::new(given));
         let versioned: Vec<_> = plan.inputs[1].sources().iter().map(|table| table.name.as_str()).collect();
         TemporalJoin {
@@ -69,12 +69,12 @@ impl TemporalJoin {
     }
 
     fn join(&mut self, key: &[u8], row: &[Datum], weight: i64, out: &mut Out) -> Result<()> {
-        let (sides, region) = self.keys.entry(key, out.disk)?;
+        let (sides, region) = self.keys.entry(key)?;
         let found = sides.bags[1].first(region.part(2), &item(-row[self.times[0]].int(), &[]))?;
         let version = found.as_deref().map_or(Ok(DELETED), row_of)?;
         self.matches.count(version != DELETED);
         if let Some(given) = &mut self.given {
-            let ((versions, count), region) = given.entry(&item(0, row), out.disk)?;
+            let (Counted { bag: versions, count }, region) = given.entry(&item(0, row))?;
             versions.add(region.part(1), version, weight);
             *count += weight;
         }
@@ -84,7 +84,7 @@ impl TemporalJoin {
     fn take_back(&mut self, row: &[Datum], out: &mut Out) -> Result<()> {
         let mut taken: Option<Key> = None;
         if let Some(given) = &mut self.given {
-            let ((versions, count), region) = given.entry(&item(0, row), out.disk)?;
+            let (Counted { bag: versions, count }, region) = given.entry(&item(0, row))?;
             taken = versions.first(region.part(1), b"")?;
             if let Some(version) = &taken {
                 versions.add(region.part(1), version, -1);
@@ -92,15 +92,15 @@ impl TemporalJoin {
             *count -= i64::from(taken.is_some());
         }
         if taken.is_none() {
-            out.disk.count_unmatched();
+            out.context.count_unmatched();
         }
         taken.map_or(Ok(()), |version| self.give(row, &version, -1, out))
     }
 
     /// It replaces a version of the same time.
-    fn add_version(&mut self, key: &[u8], row: &[Datum], is_deleted: bool, disk: &Disk) -> Result<()> {
+    fn add_version(&mut self, key: &[u8], row: &[Datum], is_deleted: bool) -> Result<()> {
         let time = row[self.times[1]].int();
-        let (sides, region) = self.keys.entry(key, disk)?;
+        let (sides, region) = self.keys.entry(key)?;
         let start = item(-time, &[]);
         sides.counts[1] -= sides.bags[1]
             .take_while(region.part(2), &start, |version| Ok(version.starts_with(&start)))?
@@ -111,8 +111,7 @@ impl TemporalJoin {
             &if is_deleted { [&start, DELETED].concat() } else { item(-time, row) },
             1,
         )?;
-        self.timers.set(time + 1, key, disk);
-        Ok(())
+        self.timers.set(time + 1, key)
     }
 }
 
@@ -133,30 +132,29 @@ impl Operator for TemporalJoin {
                 if !(replacement.map_or(Ok(false), |next| self.pairing.key(1, next.0, &mut next_key))?
                     && next_key == key)
                 {
-                    self.add_version(&key, row, weight < 0, out.disk)?;
+                    self.add_version(&key, row, weight < 0)?;
                 }
             } else if weight > 0 && time < self.watermark {
-                out.disk.count_late();
+                out.context.count_late();
                 self.join(&key, row, weight, out)?;
             } else {
-                let (sides, region) = self.keys.entry(&key, out.disk)?;
+                let (sides, region) = self.keys.entry(&key)?;
                 let waiting = sides.change(0, region, &item(time, row), weight)?;
                 for _ in weight..waiting {
                     self.take_back(row, out)?;
                 }
-                self.timers.set(time + 1, &key, out.disk);
+                self.timers.set(time + 1, &key)?;
             }
         }
         Ok(())
     }
 
     fn advance(&mut self, watermark: i64, out: &mut Out) -> Result<i64> {
-        let disk = out.disk;
         let mut row = Vec::new();
         self.watermark = watermark;
-        while let Some((_, keys)) = self.timers.take_due(watermark, disk)? {
+        while let Some((_, keys)) = self.timers.take_due(watermark)? {
             for key in keys {
-                let (sides, region) = self.keys.entry(&key, disk)?;
+                let (sides, region) = self.keys.entry(&key)?;
                 let due = sides.bags[0].take_while(region.part(1), b"", |mut item| {
                     Ok(codec::decode_int(&mut item)? < watermark)
                 })?;
@@ -167,32 +165,33 @@ impl Operator for TemporalJoin {
                     self.join(&key, &row, count, out)?;
                 }
                 // No row to come is before the watermark, so it needs no version before the one in force there.
-                let (sides, region) = self.keys.entry(&key, disk)?;
+                let (sides, region) = self.keys.entry(&key)?;
                 if let Some(in_force) = sides.bags[1].first(region.part(2), &item(1 - watermark, &[]))? {
                     sides.counts[1] -= sides.bags[1]
                         .take_while(region.part(2), &[&in_force[..], &[0]].concat(), |_| Ok(true))?
                         .len() as i64;
                 }
                 if sides.is_empty() {
-                    self.keys.remove(&key, disk);
+                    self.keys.remove_last();
                 }
             }
         }
         Ok(if watermark == i64::MAX { watermark } else { watermark - 1 })
     }
 
-    fn flush(&mut self, out: &mut Out) -> Result<()> {
-        self.timers.flush(out.disk)
+    fn flush(&mut self, _: &mut Out) -> Result<()> {
+        self.timers.flush()
     }
 
     fn matches(&mut self) -> Option<&mut Matches> {
         Some(&mut self.matches)
     }
 
-    fn save(&mut self, writer: &mut StateWriter) -> Result<()> {
+    fn tables(&mut self) -> Vec<&mut dyn State> {
+        let mut tables = vec![&mut self.keys, self.timers.table()];
         if let Some(given) = &mut self.given {
-            given.save(writer)?;
+            tables.push(given);
         }
-        self.keys.save(writer).and_then(|()| self.timers.save(writer))
+        tables
     }
 }

@@ -11,9 +11,9 @@ use super::mapping::last_moment;
 use crate::record::time::Zone;
 use crate::sql::plan::expr::Expr;
 use crate::sql::plan::{Aggregation, Closing, Shape};
-use crate::sql::run::graph::{Operator, Out};
+use crate::sql::run::graph::{Context, Operator, Out};
 use crate::sql::run::rows::Slice;
-use crate::sql::run::state::{Disk, Key, Keyed, Saving, Space, StateWriter, Stored, Timers};
+use crate::sql::run::state::{Key, Keyed, Saving, Space, State, Stored, Timers};
 use crate::sql::value::time::{self, MILLI};
 use crate::sql::value::{Datum, codec};
 
@@ -28,12 +28,17 @@ impl Stored for Sessions {
         Ok(Sessions(numbers.chunks_exact(3).map(|session| [0, 1, 2].map(|at| session[at].int())).collect()))
     }
 
-    fn save(&self, to: &mut Saving) -> Result<()> {
-        to.numbers(self.0.as_flattened())
+    fn save(&mut self, to: &mut Saving) -> Result<()> {
+        codec::encode_ints(self.0.as_flattened(), to.head);
+        Ok(())
     }
 
     fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    fn heap_bytes(&self) -> usize {
+        size_of_val(&self.0[..])
     }
 }
 
@@ -73,7 +78,7 @@ impl Windows {
         spaces: [Space; 3],
     ) -> Windows {
         let keys = &aggregation.keys;
-        let [groups, sessions, timers] = spaces.map(|space| Space { ttl: None, ..space });
+        let [groups, sessions, timers] = spaces.map(Space::without_ttl);
         Windows {
             closing: closing.clone(),
             bounds: [0, 1].map(|part| keys[closing.keys[part].expect("a window has both bounds")].clone()),
@@ -90,31 +95,31 @@ impl Windows {
         }
     }
 
-    fn set_timer(&mut self, [start, end]: [i64; 2], others: &[u8], disk: &Disk) {
+    fn set_timer(&mut self, [start, end]: [i64; 2], others: &[u8]) -> Result<()> {
         key_of(&[start], others, &mut self.key);
-        self.timers.set(end, &self.key, disk);
+        self.timers.set(end, &self.key)
     }
 
-    fn merge(&mut self, into: [i64; 2], from: [i64; 2], others: &[u8], disk: &Disk) -> Result<()> {
+    fn merge(&mut self, into: [i64; 2], from: [i64; 2], others: &[u8]) -> Result<()> {
         let mut into_key = Vec::new();
         let mut from_key = Vec::new();
         key_of(&into, others, &mut into_key);
         key_of(&from, others, &mut from_key);
-        self.groups.take(&from_key, disk, |groups, mut from, region| {
-            self.aggregates.merge(groups.entry(&into_key, disk)?, (&mut from, region))
+        self.groups.take(&from_key, |groups, mut from, region| {
+            self.aggregates.merge(groups.entry(&into_key)?, (&mut from, region))
         })
     }
 
     /// Adds the slice that ends at `end` to each hopping window that it is in, of which the first is closing.
-    fn spread(&mut self, end: i64, [slide, size]: [i64; 2], others: &[u8], disk: &Disk) -> Result<()> {
+    fn spread(&mut self, end: i64, [slide, size]: [i64; 2], others: &[u8]) -> Result<()> {
         key_of(&[end - slide, end], others, &mut self.key);
-        self.groups.take(&Key::from_slice(&self.key), disk, |groups, mut slice, slice_region| {
+        self.groups.take(&Key::from_slice(&self.key), |groups, mut slice, slice_region| {
             for window in hops(end, slide, size).take(if slice.rows > 0 { usize::MAX } else { 0 }) {
                 key_of(&window, others, &mut self.key);
-                let (group, region) = groups.entry(&self.key, disk)?;
+                let (group, region) = groups.entry(&self.key)?;
                 if group.rows == 0 && window[1] > end {
                     key_of(&window[..1], others, &mut self.key);
-                    self.timers.set(window[1], &self.key, disk);
+                    self.timers.set(window[1], &self.key)?;
                 }
                 self.aggregates.merge((group, region), (&mut slice, slice_region))?;
             }
@@ -129,37 +134,32 @@ impl Windows {
         numbers: Option<[i64; 2]>,
         others: &[u8],
         (row, weight): (&[Datum], i64),
-        disk: &Disk,
+        context: &Context,
     ) -> Result<()> {
         let Some([start, end]) = numbers else {
-            disk.count_late();
+            context.count_late();
             return Ok(());
         };
         key_of(&[start, end], others, &mut self.key);
-        let (group, region) = self.groups.entry(&self.key, disk)?;
+        let (group, region) = self.groups.entry(&self.key)?;
         let is_new = group.rows == 0;
         if group.rows + weight < 0 {
-            disk.count_unmatched();
+            context.count_unmatched();
             return Ok(());
         }
         self.aggregates.update(group, region, row, weight)?;
         match self.closing.window.shape {
             _ if !is_new || start == end => {}
             // A slice shares the timer of the window that ends with it.
-            Shape::Hop { size, .. } => self.set_timer([end - size, end], others, disk),
-            _ => self.set_timer([start, end], others, disk),
+            Shape::Hop { size, .. } => self.set_timer([end - size, end], others)?,
+            _ => self.set_timer([start, end], others)?,
         }
         Ok(())
     }
 
     /// Joins the row's own session with those that it touches. Gives the numbers of the group, unless that is closed.
-    fn join_session(
-        &mut self,
-        [start, end]: [i64; 2],
-        others: &[u8],
-        disk: &Disk,
-    ) -> Result<Option<[i64; 2]>> {
-        let (Sessions(sessions), _) = self.sessions.entry(others, disk)?;
+    fn join_session(&mut self, [start, end]: [i64; 2], others: &[u8]) -> Result<Option<[i64; 2]>> {
+        let (Sessions(sessions), region) = self.sessions.entry(others)?;
         let first = sessions.partition_point(|session| session[1] < start);
         let last = sessions.partition_point(|session| session[0] <= end);
         let joined = sessions[first..last]
@@ -170,12 +170,12 @@ impl Windows {
             return Ok(None);
         }
         let replaced: Vec<_> = sessions.splice(first..last, [joined]).collect();
+        region.resize(size_of_val(&replaced[..]), size_of_val(&joined));
         if replaced.is_empty() {
-            disk.grow(32);
-            self.set_timer([start, end], others, disk);
+            self.set_timer([start, end], others)?;
         }
         for later in replaced.iter().skip(1) {
-            self.merge([joined[2]; 2], [later[2]; 2], others, disk)?;
+            self.merge([joined[2]; 2], [later[2]; 2], others)?;
         }
         Ok(Some([joined[2]; 2]))
     }
@@ -190,7 +190,7 @@ impl Windows {
     ) -> Result<()> {
         let first = out.rows.values.len();
         key_of(&numbers, others, &mut self.key);
-        let (group, region) = self.groups.entry(&self.key, out.disk)?;
+        let (group, region) = self.groups.entry(&self.key)?;
         if group.rows > 0 {
             codec::decode_all(others, &mut out.rows.values)?;
             let values = [start, end, last_moment(end, self.closing.window.is_zoned, &self.aggregates.zone)];
@@ -209,7 +209,7 @@ impl Windows {
             out.push(&[], 1)?;
         }
         if is_last {
-            self.groups.remove(&self.key, out.disk);
+            self.groups.remove_last();
         }
         Ok(())
     }
@@ -217,28 +217,27 @@ impl Windows {
     fn fire(&mut self, [start, end]: [i64; 2], others: &[u8], out: &mut Out) -> Result<()> {
         match self.closing.window.shape {
             Shape::Session { .. } => {
-                let (Sessions(sessions), _) = self.sessions.entry(others, out.disk)?;
+                let (Sessions(sessions), region) = self.sessions.entry(others)?;
                 let Some(at) = sessions.iter().position(|session| session[2] == start) else { return Ok(()) };
                 let [first, last, name] = sessions[at];
                 if last > end {
-                    self.set_timer([name, last], others, out.disk);
-                    return Ok(());
+                    return self.set_timer([name, last], others);
                 }
-                sessions.remove(at);
+                region.resize(size_of_val(&sessions.remove(at)), 0);
                 if sessions.is_empty() {
-                    self.sessions.remove(others, out.disk);
+                    self.sessions.remove_last();
                 }
                 self.give([name; 2], [first, last], others, true, out)
             }
             Shape::Cumulate { step, size } if self.closing.is_sliced => {
-                self.merge([start; 2], [start, end], others, out.disk)?;
+                self.merge([start; 2], [start, end], others)?;
                 if end < start + size {
-                    self.set_timer([start, end + step], others, out.disk);
+                    self.set_timer([start, end + step], others)?;
                 }
                 self.give([start; 2], [start, end], others, end >= start + size, out)
             }
             Shape::Hop { slide, size } if self.closing.is_sliced => {
-                self.spread(end, [slide, size], others, out.disk)?;
+                self.spread(end, [slide, size], others)?;
                 self.give([start, end], [start, end], others, true, out)
             }
             _ => self.give([start, end], [start, end], others, true, out),
@@ -251,7 +250,7 @@ impl Windows {
             (if is_zoned { time::to_local(watermark, &self.aggregates.zone) } else { watermark })
                 .saturating_add(MILLI),
         );
-        while let Some((end, keys)) = self.timers.take_due(self.closed, out.disk)? {
+        while let Some((end, keys)) = self.timers.take_due(self.closed)? {
             for key in keys {
                 let mut others = &key[..];
                 self.fire([codec::decode_int(&mut others)?, end], others, out)?;
@@ -264,13 +263,12 @@ impl Windows {
 impl Operator for Windows {
     fn push(&mut self, _: usize, rows: Slice, out: &mut Out) -> Result<()> {
         let mut others = Vec::new();
-        let disk = out.disk;
         for (row, weight) in rows.iter() {
             let start = self.bounds[0].value(row)?.int();
             let end = self.bounds[1].value(row)?.int();
             encode(&self.others, row, &mut others)?;
             let numbers = match self.closing.window.shape {
-                Shape::Session { .. } => self.join_session([start, end], &others, disk)?,
+                Shape::Session { .. } => self.join_session([start, end], &others)?,
                 _ if end > self.closed => Some([start, end]),
                 // It still counts in the steps that are open.
                 Shape::Cumulate { step, size } if self.closing.is_sliced && self.closed < start + size => {
@@ -283,14 +281,14 @@ impl Operator for Windows {
                             Some(window).filter(|_| window[1] > self.closed),
                             &others,
                             (row, weight),
-                            disk,
+                            out.context,
                         )?;
                     }
                     continue;
                 }
                 _ => None,
             };
-            self.add(numbers, &others, (row, weight), disk)?;
+            self.add(numbers, &others, (row, weight), out.context)?;
         }
         Ok(())
     }
@@ -307,13 +305,10 @@ impl Operator for Windows {
         if self.closing.window.is_processing {
             self.close(time::now() - MILLI, out)?;
         }
-        self.timers.flush(out.disk)
+        self.timers.flush()
     }
 
-    fn save(&mut self, writer: &mut StateWriter) -> Result<()> {
-        self.groups
-            .save(writer)
-            .and_then(|()| self.sessions.save(writer))
-            .and_then(|()| self.timers.save(writer))
+    fn tables(&mut self) -> Vec<&mut dyn State> {
+        vec![&mut self.groups, &mut self.sessions, self.timers.table()]
     }
 }

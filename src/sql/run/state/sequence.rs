@@ -37,7 +37,7 @@ impl Sequence {
         prefers_later: bool,
         may_remove: bool,
     ) -> Result<i64> {
-        let index = region.part(usize::from(region.part) + 1);
+        let index = region.next_part();
         let sign = if prefers_later { -1 } else { 1 };
         for _ in 0..weight {
             self.arrived += 1;
@@ -91,7 +91,8 @@ impl Sequence {
         Ok(if seen > count { self.ordered.take_while(region, &from, |_| Ok(true))?.len() as i64 } else { 0 })
     }
 
-    pub fn save_as(&self, part: usize, to: &mut Saving) -> Result<()> {
-        self.ordered.save_as(part, to).and_then(|()| self.arrivals.save_as(part + 1, to))
+    pub fn save_as(&mut self, part: usize, to: &mut Saving) -> Result<()> {
+        self.ordered.save_as(part, to)?;
+        self.arrivals.save_as(part + 1, to)
     }
 }

@@ -1,17 +1,20 @@
-//! Changes that wait to be netted, in memory or sorted on disk.
+//! Changes that wait to be netted.
 
 use anyhow::Result;
 use rayon::slice::ParallelSliceMut;
 
+use crate::sql::run::inbox::Inbox;
 use crate::sql::value::{Datum, codec};
-use crate::state::{Sorted, Sorter};
+use crate::state::Piece;
+use crate::state::keyed::hash_of;
 
-/// How much is taken back from disk at once.
-const PIECE_BYTES: usize = 256 << 10;
+/// Fewer are sorted sooner than other threads wake.
+const MANY_TO_SORT: usize = 1 << 14;
 
 /// A change's place in the buffer: its key, and then its row.
+#[derive(Clone, Copy)]
 pub struct Change {
-    /// The first bytes, which decide most comparisons.
+    /// What decides most comparisons: the first bytes, or for a change from the inbox the key's hash.
     start: u64,
     at: usize,
     key_len: u32,
@@ -23,6 +26,8 @@ pub struct Change {
 pub struct Buffer {
     bytes: Vec<u8>,
     changes: Vec<Change>,
+    /// Otherwise they stay in the order of their arrival.
+    pub needs_sorting: bool,
 }
 
 impl Change {
@@ -38,8 +43,14 @@ impl Change {
 }
 
 impl Buffer {
-    pub fn is_empty(&self) -> bool {
-        self.changes.is_empty()
+    pub fn len(&self) -> usize {
+        self.changes.len()
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.changes.clear();
+        self.needs_sorting = false;
     }
 
     #[inline]
@@ -55,41 +66,101 @@ impl Buffer {
         }
         let key_len = (self.bytes.len() - at) as u32;
         codec::encode_all(row, &mut self.bytes);
-        self.list(at, key_len, weight);
+        let whole = &self.bytes[at..];
+        let padded = || std::array::from_fn(|at| whole.get(at).copied().unwrap_or(0));
+        let start = u64::from_be_bytes(whole.first_chunk().copied().unwrap_or_else(padded));
+        self.changes.push(Change { start, at, key_len, len: whole.len() as u32, weight });
+        self.needs_sorting |= weight < 0;
     }
 
-    /// Lists the change whose bytes run from `at` to the end.
-    #[inline]
-    fn list(&mut self, at: usize, key_len: u32, weight: i64) {
-        let start = (0..8)
-            .fold(0, |start, byte| start << 8 | u64::from(self.bytes.get(at + byte).copied().unwrap_or(0)));
-        self.changes.push(Change { start, at, key_len, len: (self.bytes.len() - at) as u32, weight });
-    }
-
-    /// Where rows are taken back, it sorts the changes, and equal rows cancel. Tells whether it has.
-    fn net(&mut self) -> bool {
-        let bytes = &self.bytes;
-        let changes = &mut self.changes;
-        let has_retractions = changes.iter().any(|change| change.weight < 0);
-        if has_retractions {
-            changes.par_sort_unstable_by(|a, b| {
-                a.start.cmp(&b.start).then_with(|| a.whole(bytes).cmp(b.whole(bytes)))
-            });
-            changes.dedup_by(|later, first| {
-                (later.start == first.start && later.whole(bytes) == first.whole(bytes))
-                    .then(|| first.weight += later.weight)
-                    .is_some()
-            });
-            changes.retain(|change| change.weight != 0);
+    /// Empties it into `inbox`. Unless it `is_keyed`, a change is its own key there.
+    pub fn move_to(&mut self, inbox: &mut Inbox, is_keyed: bool) -> Result<()> {
+        for change in &self.changes {
+            let whole = change.whole(&self.bytes);
+            inbox.push(hash_of(if is_keyed { change.key(&self.bytes) } else { whole }), |value| {
+                codec::encode_int(change.weight, value);
+                codec::encode_int(change.key_len.into(), value);
+                value.extend_from_slice(whole);
+            })?;
         }
-        has_retractions
+        self.clear();
+        Ok(())
     }
 
-    /// Gives the net changes. Where rows are taken back, those of one key come together.
-    pub fn for_each_key(mut self, mut each: impl FnMut(&Buffer, &[Change]) -> Result<()>) -> Result<()> {
-        let is_sorted = self.net();
-        let mut keys = self.changes.chunk_by(|a, b| is_sorted && a.key(&self.bytes) == b.key(&self.bytes));
-        keys.try_for_each(|same| each(&self, same))
+    /// Adds changes that [`Buffer::move_to`] has put in an inbox.
+    pub fn extend(&mut self, piece: &Piece) -> Result<()> {
+        for (hash, mut value) in piece.frames() {
+            let weight = codec::decode_int(&mut value)?;
+            let key_len = codec::decode_int(&mut value)? as u32;
+            let at = self.bytes.len();
+            self.changes.push(Change { start: hash.into(), at, key_len, len: value.len() as u32, weight });
+            self.bytes.extend_from_slice(value);
+        }
+        self.needs_sorting = true;
+        Ok(())
+    }
+
+    /// Sorts the changes, and lets equal rows cancel. One that stays has the place of its last addition.
+    fn net(&mut self) {
+        let bytes = &self.bytes;
+        let order =
+            |a: &Change, b: &Change| a.start.cmp(&b.start).then_with(|| a.whole(bytes).cmp(b.whole(bytes)));
+        if self.changes.is_sorted_by_key(|change| change.start) {
+            for ties in self.changes.chunk_by_mut(|a, b| a.start == b.start) {
+                ties.sort_unstable_by(order);
+            }
+        } else if self.changes.len() < MANY_TO_SORT {
+            self.changes.sort_unstable_by(order);
+        } else {
+            self.changes.par_sort_unstable_by(order);
+        }
+        let mut kept = 0;
+        let mut start = 0;
+        while let Some(&first) = self.changes.get(start) {
+            let mut net = Change { weight: 0, ..first };
+            let mut last_added = None;
+            while let Some(equal) = self.changes.get(start).filter(|other| order(other, &first).is_eq()) {
+                net.weight += equal.weight;
+                last_added = last_added.max((equal.weight > 0).then_some(equal.at));
+                start += 1;
+            }
+            if net.weight != 0 {
+                self.changes[kept] = Change { at: last_added.unwrap_or(net.at), ..net };
+                kept += 1;
+            }
+        }
+        self.changes.truncate(kept);
+    }
+
+    /// Nets it, and frees the bytes of what has cancelled.
+    pub fn compact(&mut self) {
+        self.net();
+        self.changes.sort_unstable_by_key(|change| change.at);
+        let mut end = 0;
+        for change in &mut self.changes {
+            self.bytes.copy_within(change.at..change.at + change.len as usize, end);
+            change.at = end;
+            end += change.len as usize;
+        }
+        self.bytes.truncate(end);
+    }
+
+    /// Gives the net changes. Where they need sorting, those of one key come together.
+    pub fn for_each_key(&mut self, mut each: impl FnMut(&Buffer, &[Change]) -> Result<()>) -> Result<()> {
+        if !self.needs_sorting {
+            return self.changes.chunks(1).try_for_each(|one| each(self, one));
+        }
+        self.net();
+        let mut changes = std::mem::take(&mut self.changes);
+        for same in changes.chunk_by_mut(|a, b| a.key(&self.bytes) == b.key(&self.bytes)) {
+            // Of several rows with one key, the sink keeps the last.
+            if same[0].key_len > 0 && same.iter().filter(|change| change.weight > 0).count() > 1 {
+                same.sort_unstable_by_key(|change| change.at);
+            }
+            each(self, same)?;
+        }
+        self.changes = changes;
+        Ok(())
     }
 
     /// Replaces `row` with a change's.
@@ -97,40 +168,5 @@ impl Buffer {
     pub fn row(&self, change: &Change, row: &mut Vec<Datum>) -> Result<()> {
         row.clear();
         codec::decode_all(&change.whole(&self.bytes)[change.key_len as usize..], row)
-    }
-
-    pub fn evict_to(mut self, sorter: &mut Sorter) -> Result<()> {
-        self.net();
-        let mut value = Vec::new();
-        self.changes.iter().try_for_each(|change| {
-            value.clear();
-            for &number in &[change.key_len.into(), change.weight] {
-                codec::encode_int(number, &mut value);
-            }
-            sorter.push(change.whole(&self.bytes), &value)
-        })
-    }
-
-    /// The next of the changes that were evicted, up to the end of a key. Without keys, that is the end of a row.
-    pub fn take_from(evict: &mut Sorted) -> Result<Buffer> {
-        let mut buffer = Buffer::default();
-        while let Some((whole, mut value)) = evict.current() {
-            let key_len = codec::decode_int(&mut value)? as u32;
-            let weight = codec::decode_int(&mut value)?;
-            let last = buffer.changes.last_mut();
-            let is_same_key =
-                last.as_ref().is_some_and(|last| key_len > 0 && whole.starts_with(last.key(&buffer.bytes)));
-            match last {
-                Some(last) if last.whole(&buffer.bytes) == whole => last.weight += weight,
-                _ if buffer.bytes.len() >= PIECE_BYTES && !is_same_key => break,
-                _ => {
-                    buffer.bytes.extend_from_slice(whole);
-                    buffer.list(buffer.bytes.len() - whole.len(), key_len, weight);
-                }
-            }
-            evict.advance()?;
-        }
-        buffer.changes.retain(|change| change.weight != 0);
-        Ok(buffer)
     }
 }

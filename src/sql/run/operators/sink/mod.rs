@@ -1,15 +1,19 @@
-//! Ends a tree. It nets a batch's changes in its `buffer`, pairs those of one key, and has the `writer` spell them.
+//! Ends a tree. It nets a commit's changes in its `buffer`, and its `emitter` has the `writer` spell them.
 //!
-//! Where it has to, it also keeps the whole `result`.
+//! Where it has to, it also keeps the whole `result`. Changes that outgrow the buffer wait in an inbox, by the
+//! hash of their key, and `shards` net and write them side by side.
 
 mod buffer;
+mod emitter;
 mod result;
+mod shards;
 mod writer;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use buffer::Buffer;
+use emitter::Emitter;
 use result::Kept;
-use writer::Writer;
+use writer::{Outlet, Writer};
 
 use crate::io::Place;
 use crate::job::Output;
@@ -17,11 +21,14 @@ use crate::record::Op;
 use crate::sql::connect::{Flow, Style};
 use crate::sql::plan::script::Refresh;
 use crate::sql::run::graph::{Operator, Out};
+use crate::sql::run::inbox::Inbox;
 use crate::sql::run::rows::Slice;
-use crate::sql::run::state::{Disk, Space, StateWriter};
+use crate::sql::run::state::{Space, State};
 use crate::sql::syntax::At;
 use crate::sql::value::Datum;
-use crate::state::{Sorted, Sorter};
+
+/// More than these are worth other threads.
+const MANY_CHANGES: usize = 1 << 16;
 
 /// What a sink does besides writing changes.
 #[derive(Default)]
@@ -34,35 +41,28 @@ pub struct SinkTasks {
     pub replaced: Option<(Space, String)>,
     /// Whether what was written before has first to be emptied.
     pub truncates: bool,
-    /// If it must write nothing before the input's end, the memory in which it may sort its changes until then.
-    pub waiting_room: Option<usize>,
-}
-
-/// Changes that did not fit in memory.
-enum Evicted {
-    /// With how much the buffer may still gather, so that near changes cancel before they are sorted.
-    Sorting(Sorter, usize),
-    Writing(Sorted),
+    /// Whether it must write nothing before the input's end.
+    pub waits: bool,
 }
 
 pub struct Sink {
-    writer: Writer,
+    emitter: Emitter,
     output: Option<usize>,
-    /// The number of its columns. A row may have one more, with its place in the result.
-    width: usize,
     key: Option<Vec<usize>>,
     /// Whether rows go out as they come.
     is_direct: bool,
+    waits: bool,
     minds_order: bool,
     required: Vec<(usize, String)>,
     drops_null_rows: bool,
     at: At,
     buffer: Buffer,
-    evict: Option<Evicted>,
-    result: Option<Kept>,
+    /// With the memory that the buffer may take before that. An ordered result has none, since its rows would lose
+    /// their order there, and it has a limit anyway.
+    inbox: Option<(Inbox, usize)>,
+    is_ordered: bool,
     replaced: Option<(Kept, String)>,
     truncates: bool,
-    waiting_room: Option<usize>,
 }
 
 /// A later row may replace an earlier one, and whoever reads a stream of inserts may count on their order.
@@ -82,24 +82,36 @@ impl Sink {
         let kept =
             |space| Kept::new(space, key.clone().filter(|_| refresh.is_ordered || !refresh.needs_ids()));
         let only_adds = refresh.plan.flow() == Flow::Inserts || refresh.sink.style == Style::Inserts;
-        let is_direct = only_adds && tasks.waiting_room.is_none();
+        let is_direct = only_adds && !tasks.waits;
         Sink {
-            writer: Writer::new(refresh),
+            emitter: Emitter {
+                writer: Writer::new(refresh),
+                result: tasks.result.map(kept),
+                width,
+                is_keyed: key.is_some(),
+            },
             output: tasks.output,
             is_direct,
+            waits: tasks.waits,
             minds_order: minds_order(refresh, is_direct),
             required: refresh.required.iter().map(|&at| (at, refresh.plan.fields[at].name.clone())).collect(),
             drops_null_rows: refresh.settings.drops_null_rows,
             at: refresh.plan.at,
             buffer: Buffer::default(),
-            evict: None,
-            result: tasks.result.map(kept),
+            inbox: None,
+            is_ordered: refresh.is_ordered,
             replaced: tasks.replaced.map(|(space, key)| (kept(space), key)),
             truncates: tasks.truncates,
-            waiting_room: tasks.waiting_room,
-            width,
             key,
         }
+    }
+
+    pub fn needs_inbox(&self) -> bool {
+        !self.is_direct && !self.is_ordered
+    }
+
+    pub fn set_inbox(&mut self, memory_bytes: usize) {
+        self.inbox = Some((Inbox::new(memory_bytes), memory_bytes / 2));
     }
 
     pub fn is_final(&self) -> bool {
@@ -107,7 +119,7 @@ impl Sink {
     }
 
     pub fn key_json(&self) -> &str {
-        &self.writer.key_json
+        &self.emitter.writer.key_json
     }
 
     fn accepts(&self, row: &[Datum]) -> Result<bool> {
@@ -122,162 +134,93 @@ impl Sink {
         }
     }
 
-    /// Lets `write` write to the output, if there is one to write to now.
-    fn with_output(
-        &mut self,
-        output: &mut Output,
-        write: impl FnOnce(&mut Sink, Option<&mut Output>) -> Result<()>,
-    ) -> Result<()> {
-        match self.output.filter(|_| self.replaced.is_none()) {
-            None => write(self, None),
-            Some(number) => output.to(number, |output| {
-                if std::mem::take(&mut self.truncates) {
-                    self.writer.truncate(output)?;
-                }
-                write(self, Some(output))
-            }),
+    /// The output to write to now, if there is one. It first gets any TRUNCATE that it is owed.
+    fn begin_writing(&mut self, output: &mut Output) -> Result<Option<usize>> {
+        let number = self.output.filter(|_| self.replaced.is_none());
+        if number.is_some() && std::mem::take(&mut self.truncates) {
+            Outlet::with(output, number, |outlet| {
+                outlet.map_or(Ok(()), |outlet| self.emitter.writer.truncate(outlet))
+            })?;
         }
+        Ok(number)
     }
 
-    fn write(&mut self, op: Op, row: &[Datum], disk: &Disk, output: Option<&mut Output>) -> Result<()> {
-        if output.is_none() && self.result.is_none() {
-            return Ok(());
-        }
-        self.writer.spell(&row[..self.width]);
-        let copy = self
-            .result
-            .as_mut()
-            .map(|result| result.change(row, &self.writer.fields, !op.is_retraction(), disk))
-            .transpose()?;
-        output.map_or(Ok(()), |output| self.writer.write(op, row, copy, output))
-    }
-
-    /// Each key's retractions come before its new row.
-    fn write_buffer(&mut self, buffer: Buffer, out: &mut Out) -> Result<()> {
-        let is_keyed = self.key.is_some();
-        let mut row = Vec::new();
-        self.with_output(out.output, |sink, mut output| {
-            buffer.for_each_key(|buffer, same| {
-                let is_update = is_keyed && matches!(same, [a, b] if a.weight * b.weight == -1);
-                let ops =
-                    if is_update { [Op::UpdateBefore, Op::UpdateAfter] } else { [Op::Delete, Op::Insert] };
-                let retractions = same.iter().filter(|change| change.weight < 0);
-                for change in retractions.chain(same.iter().filter(|change| change.weight > 0)) {
-                    buffer.row(change, &mut row)?;
-                    for _ in 0..change.weight.abs() {
-                        sink.write(
-                            ops[usize::from(change.weight > 0)],
-                            &row,
-                            out.disk,
-                            output.as_deref_mut(),
-                        )?;
-                    }
+    fn write_directly(&mut self, rows: Slice, output: &mut Output) -> Result<()> {
+        let number = self.begin_writing(output)?;
+        Outlet::with(output, number, |mut outlet| {
+            for (row, weight) in rows.iter() {
+                ensure!(
+                    weight > 0,
+                    "{}: the query has taken a row back, and its sink can only be added to",
+                    self.at
+                );
+                for _ in 0..weight * i64::from(self.accepts(row)?) {
+                    self.emitter.write(Op::Insert, row, outlet.as_deref_mut())?;
                 }
-                Ok(())
-            })
+            }
+            Ok(())
         })
     }
 
-    fn begin_evicting(&mut self, room: usize) {
-        self.evict.get_or_insert_with(|| Evicted::Sorting(Sorter::new(room), room / 4));
-    }
-
-    /// Moves the buffer to disk, if it has begun to evict. Tells whether it has.
-    fn evict_buffer(&mut self, disk: &Disk) -> Result<bool> {
-        let Some(Evicted::Sorting(sorter, _)) = &mut self.evict else { return Ok(false) };
-        disk.shrink(self.buffer.memory_bytes());
-        std::mem::take(&mut self.buffer).evict_to(sorter).map(|()| true)
-    }
-
     /// Writes how the new result differs from the one that it replaces.
-    pub fn replace(&mut self, disk: &Disk, output: &mut Output) -> Result<()> {
-        let (Some((old, old_key)), Some(new), Some(number)) =
-            (self.replaced.take(), &self.result, self.output)
-        else {
-            return Ok(());
-        };
-        output.to(number, |output| new.write_difference((&old, &old_key), &mut self.writer, disk, output))
+    pub fn replace(&mut self, output: &mut Output) -> Result<()> {
+        let Emitter { writer, result, .. } = &mut self.emitter;
+        let (Some((mut old, old_key)), Some(new)) = (self.replaced.take(), result) else { return Ok(()) };
+        Outlet::with(output, self.output, |outlet| match outlet {
+            Some(outlet) => new.write_difference((&mut old, &old_key), writer, outlet),
+            None => Ok(()),
+        })
     }
 
     /// Writes the result's rows, with nothing but their columns.
-    pub fn write_result(&self, disk: &Disk, output: &mut Output) -> Result<()> {
-        self.result.iter().try_for_each(|result| result.write_rows(disk, output))
+    pub fn write_result(&mut self, output: &mut Output) -> Result<()> {
+        self.emitter.result.iter_mut().try_for_each(|result| result.write_rows(output))
     }
 }
 
 impl Operator for Sink {
     fn push(&mut self, _: usize, rows: Slice, out: &mut Out) -> Result<()> {
         if self.is_direct {
-            return self.with_output(out.output, |sink, mut output| {
-                for (row, weight) in rows.iter() {
-                    anyhow::ensure!(
-                        weight > 0,
-                        "{}: the query has taken a row back, and its sink can only be added to",
-                        sink.at
-                    );
-                    for _ in 0..weight * i64::from(sink.accepts(row)?) {
-                        sink.write(Op::Insert, row, out.disk, output.as_deref_mut())?;
-                    }
-                }
-                Ok(())
-            });
+            return self.write_directly(rows, out.output());
         }
-        let before = self.buffer.memory_bytes();
         for (row, weight) in rows.iter() {
             if self.accepts(row)? {
                 self.buffer.push(self.key.as_deref().unwrap_or_default(), row, weight);
             }
         }
-        out.disk.grow(self.buffer.memory_bytes() - before);
-        if matches!(self.evict, Some(Evicted::Sorting(_, most)) if self.buffer.memory_bytes() > most) {
-            self.evict_buffer(out.disk)?;
+        if let Some((inbox, most_bytes)) = &mut self.inbox
+            && (!inbox.is_empty()
+                || self.buffer.len() > MANY_CHANGES
+                || self.buffer.memory_bytes() > *most_bytes)
+        {
+            let is_first = inbox.is_empty();
+            self.buffer.move_to(inbox, self.key.is_some())?;
+            if is_first {
+                self.buffer = Buffer::default();
+            }
         }
         Ok(())
     }
 
     fn flush(&mut self, out: &mut Out) -> Result<()> {
-        if let Some(room) = self.waiting_room {
-            self.begin_evicting(room);
+        let context = out.context;
+        let number = self.begin_writing(out.output())?;
+        if let Some(pieces) = self.inbox.as_mut().and_then(|(inbox, _)| inbox.take(context.sort_bytes)) {
+            return shards::write(pieces, &mut self.emitter, number, context, out.output());
         }
-        if self.evict_buffer(out.disk)? || (self.buffer.is_empty() && !self.truncates) {
+        if self.buffer.len() == 0 {
             return Ok(());
         }
-        let buffer = std::mem::take(&mut self.buffer);
-        out.disk.shrink(buffer.memory_bytes());
-        self.write_buffer(buffer, out)
+        let mut buffer = std::mem::take(&mut self.buffer);
+        buffer.needs_sorting |= self.waits;
+        Outlet::with(out.output(), number, |outlet| self.emitter.write_buffer(&mut buffer, outlet))
+    }
+
+    fn tables(&mut self) -> Vec<&mut dyn State> {
+        self.emitter.result.iter_mut().map(Kept::table).collect()
     }
 
     fn minds_order(&self) -> bool {
         self.minds_order
-    }
-
-    /// From then on it writes nothing before the end, since a key's new row may reach it before the old one's
-    /// retraction.
-    fn evict(&mut self, room: usize, disk: &Disk) -> Result<()> {
-        if !self.is_direct && !self.minds_order {
-            self.begin_evicting(room);
-        }
-        self.evict_buffer(disk).map(drop)
-    }
-
-    fn resume(&mut self, out: &mut Out) -> Result<bool> {
-        self.waiting_room = None;
-        self.evict_buffer(out.disk)?;
-        let mut sorted = match self.evict.take() {
-            None => return Ok(false),
-            Some(Evicted::Sorting(sorter, _)) => {
-                let mut sorted = sorter.finish()?;
-                sorted.advance()?;
-                sorted
-            }
-            Some(Evicted::Writing(sorted)) => sorted,
-        };
-        self.write_buffer(Buffer::take_from(&mut sorted)?, out)?;
-        self.evict = sorted.current().is_some().then_some(Evicted::Writing(sorted));
-        Ok(self.evict.is_some())
-    }
-
-    fn save(&mut self, writer: &mut StateWriter) -> Result<()> {
-        self.result.iter_mut().try_for_each(|result| result.save(writer))
     }
 }

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::writer::Writer;
+use super::writer::{Outlet, Writer};
 use crate::job::Output;
 use crate::record::Op;
-use crate::sql::run::state::{Disk, Keyed, Saving, Space, StateWriter, Stored, short};
+use crate::sql::run::state::{Keyed, Saving, Space, State, Stored};
 use crate::sql::value::{Datum, codec};
 
 #[derive(Clone, Default)]
@@ -19,12 +19,18 @@ impl Stored for Row {
         Ok(Row { copies: codec::decode_int(&mut head)?, fields: head.to_vec() })
     }
 
-    fn save(&self, to: &mut Saving) -> Result<()> {
-        to.numbers(&[self.copies]).map(|()| to.head.extend_from_slice(&self.fields))
+    fn save(&mut self, to: &mut Saving) -> Result<()> {
+        codec::encode_int(self.copies, to.head);
+        to.head.extend_from_slice(&self.fields);
+        Ok(())
     }
 
     fn is_empty(&self) -> bool {
         self.copies == 0
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.fields.capacity()
     }
 }
 
@@ -40,8 +46,16 @@ impl Kept {
         Kept { rows: Keyed::new(space), key, encoded: Vec::new() }
     }
 
+    pub fn shard(&self) -> Kept {
+        Kept { rows: self.rows.shard(), key: self.key.clone(), encoded: Vec::new() }
+    }
+
+    pub fn table(&mut self) -> &mut dyn State {
+        &mut self.rows
+    }
+
     /// Gives the number of the copy that has come or gone.
-    pub fn change(&mut self, row: &[Datum], fields: &[u8], is_added: bool, disk: &Disk) -> Result<i64> {
+    pub fn change(&mut self, row: &[Datum], fields: &[u8], is_added: bool) -> Result<i64> {
         self.encoded.clear();
         match &self.key {
             Some(key) => {
@@ -51,16 +65,21 @@ impl Kept {
             }
             None => codec::encode_all(row, &mut self.encoded),
         }
-        let (kept, _) = self.rows.entry(&short(&self.encoded), disk)?;
+        let (kept, region) = if self.key.is_some() {
+            self.rows.entry_to_replace(&self.encoded)?
+        } else {
+            self.rows.entry(&self.encoded)?
+        };
         let before = if self.key.is_some() { i64::from(!is_added) } else { kept.copies };
         kept.copies = (before + if is_added { 1 } else { -1 }).max(0);
-        disk.grow(fields.len().saturating_sub(kept.fields.capacity()));
+        let capacity = kept.fields.capacity();
         fields.clone_into(&mut kept.fields);
+        region.resize(capacity, kept.fields.capacity());
         Ok(before.max(kept.copies))
     }
 
-    pub fn write_rows(&self, disk: &Disk, output: &mut Output) -> Result<()> {
-        self.rows.for_each(disk, |_, row| {
+    pub fn write_rows(&mut self, output: &mut Output) -> Result<()> {
+        self.rows.for_each(|_, row| {
             (0..row.copies).try_for_each(|_| {
                 output.push(|object| {
                     object.raw_fields(&row.fields, &[]);
@@ -72,24 +91,23 @@ impl Kept {
 
     /// What is gone comes first, since it may have a new row's key in another spelling.
     pub fn write_difference(
-        &self,
-        (old, old_key): (&Kept, &str),
+        &mut self,
+        (old, old_key): (&mut Kept, &str),
         writer: &mut Writer,
-        disk: &Disk,
-        output: &mut Output,
+        output: &mut Outlet,
     ) -> Result<()> {
         let key = writer.key_json.clone();
         let is_keyed = self.key.is_some() && old_key == writer.key_json;
         let shared = |a: &Row, b: &Row| {
             if a.fields == b.fields && old_key == key { a.copies.min(b.copies) } else { 0 }
         };
-        old.rows.for_each(disk, |place, before| match self.rows.peek(place, disk, Row::clone)? {
+        old.rows.for_each(|place, before| match self.rows.peek(place, Row::clone)? {
             after if is_keyed && after.copies > 0 => Ok(()),
             after => (shared(before, &after)..before.copies).try_for_each(|copy| {
                 writer.write_fields(Op::Delete, &before.fields, old_key, Some(copy + 1), output)
             }),
         })?;
-        self.rows.for_each(disk, |place, after| match old.rows.peek(place, disk, Row::clone)? {
+        self.rows.for_each(|place, after| match old.rows.peek(place, Row::clone)? {
             before if is_keyed && before.copies > 0 && before.fields != after.fields => {
                 writer.write_fields(Op::UpdateBefore, &before.fields, &key, None, output)?;
                 writer.write_fields(Op::UpdateAfter, &after.fields, &key, None, output)
@@ -98,9 +116,5 @@ impl Kept {
                 writer.write_fields(Op::Insert, &after.fields, &key, Some(copy + 1), output)
             }),
         })
-    }
-
-    pub fn save(&mut self, writer: &mut StateWriter) -> Result<()> {
-        self.rows.save(writer)
     }
 }

@@ -1,17 +1,65 @@
 //! Spells a change for its output.
 
-use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
 
 use crate::bad;
-use crate::job::Output;
+use crate::job::{Draft, Output};
 use crate::record::time::Zone;
 use crate::record::{FieldStart, Object, Op, Scanner, field, key, write_string};
 use crate::sql::connect::{Flow, Style};
 use crate::sql::plan::script::{ID, Refresh};
 use crate::sql::value::{Datum, Type, csv, json, text_of};
 
+/// Where records go: into a draft, which is staged whenever it is large enough.
+pub struct Outlet<'a> {
+    draft: &'a mut Draft,
+    most_bytes: usize,
+    stage: &'a mut dyn FnMut(&mut Draft) -> Result<()>,
+}
+
+impl<'a> Outlet<'a> {
+    /// What is in `draft` in the end is left there.
+    pub fn new(
+        draft: &'a mut Draft,
+        most_bytes: usize,
+        stage: &'a mut dyn FnMut(&mut Draft) -> Result<()>,
+    ) -> Self {
+        Outlet { draft, most_bytes, stage }
+    }
+
+    /// Lets `write` write to the job's output `number`, if there is one.
+    pub fn with(
+        output: &mut Output,
+        number: Option<usize>,
+        write: impl FnOnce(Option<&mut Outlet>) -> Result<()>,
+    ) -> Result<()> {
+        let Some(number) = number else { return write(None) };
+        let mut draft = output.draft(number);
+        write(Some(&mut Outlet::new(&mut draft, output.batch_bytes, &mut |draft| output.stage(draft))))?;
+        output.stage(&mut draft)
+    }
+
+    #[inline]
+    fn push(&mut self, fill: impl FnOnce(&mut Object) -> Result<()>) -> Result<()> {
+        self.draft.push(fill)?;
+        self.stage_if_due()
+    }
+
+    fn push_line(&mut self, line: &[u8]) -> Result<()> {
+        self.draft.push_line(line)?;
+        self.stage_if_due()
+    }
+
+    #[inline]
+    fn stage_if_due(&mut self) -> Result<()> {
+        if self.draft.is_due(self.most_bytes) { (self.stage)(self.draft) } else { Ok(()) }
+    }
+}
+
+#[derive(Clone)]
 pub struct Writer {
     /// Each column's `,"name":` and type.
     columns: Vec<(Vec<u8>, Type)>,
@@ -25,7 +73,7 @@ pub struct Writer {
     pub fields: Vec<u8>,
     starts: Vec<FieldStart>,
     /// For a table that needs ids: what starts those of this run, and how many there are.
-    ids: Option<(String, Cell<u64>)>,
+    ids: Option<(String, Arc<AtomicU64>)>,
     zone: Zone,
 }
 
@@ -35,7 +83,7 @@ impl Writer {
 
         let style = refresh.sink.style.clone();
         let ids =
-            refresh.needs_ids().then(|| (format!("{:x}", crate::sql::value::time::now()), Cell::new(0)));
+            refresh.needs_ids().then(|| (format!("{:x}", crate::sql::value::time::now()), Arc::default()));
         let names =
             refresh.key.iter().flatten().map(|&at| &*fields[at].name).filter(|_| style != Style::Inserts);
         let names: Vec<_> = if ids.is_some() { vec![ID] } else { names.collect() };
@@ -87,7 +135,7 @@ impl Writer {
 
     /// Writes the row that was last spelt. `copy` is its number among equal rows, if that is known.
     #[inline]
-    pub fn write(&mut self, op: Op, row: &[Datum], copy: Option<i64>, output: &mut Output) -> Result<()> {
+    pub fn write(&mut self, op: Op, row: &[Datum], copy: Option<i64>, output: &mut Outlet) -> Result<()> {
         if let Style::Print(prefix) = &self.style {
             let show = |(value, (_, ty)): (&Datum, &(_, Type))| match value {
                 Datum::Null => "null".into(),
@@ -115,7 +163,7 @@ impl Writer {
         fields: &[u8],
         key_json: &str,
         copy: Option<i64>,
-        output: &mut Output,
+        output: &mut Outlet,
     ) -> Result<()> {
         if let Style::Print(prefix) = &self.style {
             let object = [b"{", &fields[1..], b"}"].concat();
@@ -137,7 +185,7 @@ impl Writer {
         (fields, starts): (&[u8], &[FieldStart]),
         key_json: &str,
         copy: Option<i64>,
-        output: &mut Output,
+        output: &mut Outlet,
     ) -> Result<()> {
         output.push(|record| {
             if self.has_op || op != Op::Insert {
@@ -147,10 +195,9 @@ impl Writer {
             if let Some((start, count)) = &self.ids
                 && key_json.trim_matches(['[', '"', ']']) == ID
             {
-                count.set(count.get() + 1);
                 let id = match copy {
                     Some(copy) => format!("{:032x}-{copy}", xxhash_rust::xxh3::xxh3_128(fields)),
-                    None => format!("{start}-{:012}", count.get()),
+                    None => format!("{start}-{:012}", count.fetch_add(1, Relaxed) + 1),
                 };
                 record.text(ID, &id);
             }
@@ -161,7 +208,7 @@ impl Writer {
         })
     }
 
-    pub fn truncate(&self, output: &mut Output) -> Result<()> {
+    pub fn truncate(&self, output: &mut Outlet) -> Result<()> {
         output.push_line(
             if let Style::Print(prefix) = &self.style {
                 format!("{prefix}TRUNCATE()")

@@ -260,9 +260,9 @@ impl Finisher {
                     let flags = (flags & !flag::BEFORE)
                         | flag::NOT_COMPACTABLE
                         | (flag::ORDERED * u8::from(Placement::of(key, flags).key.is_empty()));
-                    writer.write(&scanner.scan_bytes(value)?, |message, of| match Op::of(of)? {
-                        Op::UpdateBefore => add(held_key, *held_flags, message),
-                        _ => add(key, flags, message),
+                    writer.write(value, &mut scanner, |message, origin| match origin {
+                        cdc::Origin::Held => add(held_key, *held_flags, message),
+                        cdc::Origin::Line => add(key, flags, message),
                     })?;
                     if writer.is_holding() {
                         *held_key = key.to_vec();
@@ -277,7 +277,7 @@ impl Finisher {
     /// Adds the frame of a `-U` whose `+U` has not come.
     pub fn flush(&mut self, out: &mut Vec<u8>) -> Result<()> {
         let Work::Changes(writer, key, flags) = &mut self.work else { return Ok(()) };
-        writer.flush(|message, _| {
+        writer.flush(|message| {
             push(out, key, *flags, message);
             Ok(())
         })

@@ -1,0 +1,244 @@
+//! The runs of each space: which there are, when they are merged, and how a commit lists them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::run::{self, Home, Listing, Run, RunFile, RunWriter};
+use super::share::Pool;
+use crate::record::time::Millis;
+use crate::state::durable::{self, At};
+use crate::state::{Store, Txn, View};
+
+/// Starts the key of a space's runs in the store.
+const SPACE: u8 = b'k';
+/// The format of that list, and of the runs in it.
+const FORMAT: u32 = 1;
+
+/// Once the memory for indexes is full, it is emptied this often, for those that are in use by then.
+const INDEX_LIFE: Duration = Duration::from_secs(60);
+
+#[derive(Serialize, Deserialize)]
+struct SavedSpace {
+    format: u32,
+    runs: Vec<Listing>,
+}
+
+/// The oldest comes first.
+type Runs = Vec<Arc<Run>>;
+
+struct Lists {
+    current: BTreeMap<u64, Runs>,
+    /// As of the last commit.
+    listed: BTreeMap<u64, Runs>,
+    /// Those that the commit under way no longer lists.
+    dropped: Runs,
+    indexes_since: Instant,
+}
+
+/// All keyed state of a job, or of a run without one.
+#[derive(Clone)]
+pub struct Spaces {
+    home: Arc<Home>,
+    pub(super) pool: Arc<Pool>,
+    lists: Arc<Mutex<Lists>>,
+}
+
+fn key_of(space: u64) -> Vec<u8> {
+    [&[SPACE][..], &space.to_be_bytes()].concat()
+}
+
+fn has(runs: &Runs, run: &Arc<Run>) -> bool {
+    runs.iter().any(|own| Arc::ptr_eq(own, run))
+}
+
+impl Spaces {
+    /// Also removes the runs that no commit has listed. It reads no run.
+    pub fn open(store: &Store, memory_bytes: usize) -> Result<Spaces> {
+        let index_bytes = memory_bytes / 5;
+        let home = Arc::new(Home::new(store, index_bytes));
+        let mut listed = BTreeMap::new();
+        let snapshot = store.read()?;
+        for pair in snapshot.scan(&[SPACE], b"")? {
+            let (key, value) = pair?;
+            let unreadable = || snapshot.damaged(&"the list of its state cannot be read");
+            let id = u64::from_be_bytes(*key.last_chunk().ok_or_else(unreadable)?);
+            let saved: serde_json::Value = serde_json::from_slice(value).map_err(|_| unreadable())?;
+            let format = saved["format"].as_u64().ok_or_else(unreadable)?;
+            ensure!(
+                format <= FORMAT.into(),
+                "the job's state has format {format}, and this rtdw reads up to {FORMAT}; upgrade rtdw"
+            );
+            let mut runs = Vec::new();
+            for listing in SavedSpace::deserialize(saved).map_err(|_| unreadable())?.runs {
+                let file = RunFile::listed(&home, listing.id, listing.is_small, listing.bytes)?;
+                runs.push(Run::new(listing, file));
+            }
+            listed.insert(id, runs);
+        }
+        sweep(&home, &listed)?;
+        let lists =
+            Lists { current: listed.clone(), listed, dropped: Vec::new(), indexes_since: Instant::now() };
+        let pool = Arc::new(Pool::new(memory_bytes - index_bytes));
+        Ok(Spaces { home, pool, lists: Arc::new(Mutex::new(lists)) })
+    }
+
+    fn lists(&self) -> MutexGuard<'_, Lists> {
+        self.lists.lock().expect("a panic ends the process")
+    }
+
+    /// Only one table may use a space, together with its shards.
+    pub fn space(&self, id: u64, ttl: Option<Millis>) -> Space {
+        Space { spaces: self.clone(), id, ttl }
+    }
+
+    /// Drops each space whose id it does not `keep`. Its table must not be used again.
+    pub fn retain(&self, keep: impl Fn(u64) -> bool) {
+        self.lists().current.retain(|&id, _| keep(id));
+    }
+
+    /// Whether it is time to [`relieve`](super::relieve) the tables.
+    pub fn is_nearly_full(&self) -> bool {
+        self.pool.used_bytes() > self.pool.limit_bytes() / 8 * 7
+    }
+
+    /// Makes the runs that the tables have saved durable, and lists them in `txn`.
+    pub fn commit(&self, txn: &mut Txn) -> Result<()> {
+        let Lists { current, listed, dropped, .. } = &mut *self.lists();
+        let Some(dir) = &self.home.dir else { return Ok(()) };
+        let none = Runs::new();
+        let mut has_new_file = false;
+        for id in current.keys().chain(listed.keys()).collect::<BTreeSet<_>>() {
+            let now = current.get(id).unwrap_or(&none);
+            let before = listed.get(id).unwrap_or(&none);
+            if now.len() == before.len() && now.iter().all(|run| has(before, run)) {
+                continue;
+            }
+            for run in before.iter().filter(|run| !has(now, run)) {
+                run.file.unlist(txn)?;
+                dropped.push(run.clone());
+            }
+            for run in now.iter().filter(|run| !has(before, run)) {
+                run.file.list(txn)?;
+                has_new_file |= !run.listing.is_small;
+            }
+            if now.is_empty() {
+                txn.delete(&key_of(*id))?;
+            } else {
+                let runs = now.iter().map(|run| run.listing.clone()).collect();
+                txn.put_json(&key_of(*id), &SavedSpace { format: FORMAT, runs })?;
+            }
+        }
+        listed.clone_from(current);
+        if has_new_file { durable::sync_dir(dir) } else { Ok(()) }
+    }
+
+    /// Hears that the transaction of [`Spaces::commit`] is durable, and lets go of the runs that it dropped.
+    pub fn committed(&self) {
+        let mut lists = self.lists();
+        for run in lists.dropped.drain(..) {
+            run.file.release();
+        }
+        if !self.home.has_room_for_indexes() && lists.indexes_since.elapsed() > INDEX_LIFE {
+            for run in lists.current.values().flatten() {
+                run.forget_indexes();
+            }
+            lists.indexes_since = Instant::now();
+        }
+    }
+}
+
+fn sweep(home: &Home, listed: &BTreeMap<u64, Runs>) -> Result<()> {
+    let Some(dir) = &home.dir else { return Ok(()) };
+    let names: BTreeSet<_> = listed.values().flatten().map(|run| run.file.name()).collect();
+    for entry in durable::if_found(std::fs::read_dir(dir)).at("list", dir)?.into_iter().flatten() {
+        let entry = entry.at("list", dir)?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.ends_with(".run") && !names.contains(&name) {
+            durable::remove(&entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+/// One user's keys.
+#[derive(Clone)]
+pub struct Space {
+    pub(super) spaces: Spaces,
+    id: u64,
+    /// How long a key lasts after the last commit that used it.
+    pub(super) ttl: Option<Millis>,
+}
+
+impl Space {
+    pub fn without_ttl(self) -> Space {
+        Space { ttl: None, ..self }
+    }
+
+    /// What its user may keep in memory beside the table, such as a list of the keys that have changed.
+    pub fn spare_bytes(&self) -> usize {
+        self.spaces.pool.even_share() / 8
+    }
+
+    pub fn writer(&self) -> RunWriter {
+        RunWriter::new(&self.spaces.home)
+    }
+
+    pub(super) fn runs(&self) -> Runs {
+        self.spaces.lists().current.get(&self.id).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn set_runs(&self, runs: Runs) {
+        self.spaces.lists().current.insert(self.id, runs);
+    }
+
+    /// Adds the newest run, and merges what is then due.
+    pub(super) fn add(&self, writer: RunWriter) -> Result<()> {
+        let Some(run) = writer.finish()? else { return Ok(()) };
+        let mut runs = self.runs();
+        runs.push(run);
+        let sizes: Vec<_> = runs.iter().map(|run| run.listing.bytes).collect();
+        if let Some(first) = first_to_merge(&sizes) {
+            let mut merged = self.writer();
+            run::merge(&runs[first..], first == 0, None, &mut merged)?;
+            runs.truncate(first);
+            runs.extend(merged.finish()?);
+        }
+        self.set_runs(runs);
+        Ok(())
+    }
+
+    /// Frees the disk of expired keys, once they are a quarter of all. Says how many it has dropped.
+    pub(super) fn expire(&self, now: Millis) -> Result<u64> {
+        let runs = self.runs();
+        let expired: u64 = runs.iter().map(|run| run.listing.expired_keys(now)).sum();
+        if expired == 0 || expired < runs.iter().map(|run| run.listing.keys).sum::<u64>() / 4 {
+            return Ok(0);
+        }
+        let mut merged = self.writer();
+        let count = run::merge(&runs, true, Some(now), &mut merged)?;
+        self.set_runs(merged.finish()?.into_iter().collect());
+        Ok(count)
+    }
+}
+
+/// Where the longest stretch of newest runs begins in which none has more than two fifths of the bytes.
+///
+/// So a key is only ever written again into a run that is two and a half times as large, and a large run
+/// is never rewritten for the sake of a small one.
+fn first_to_merge(sizes: &[u64]) -> Option<usize> {
+    let mut total = 0;
+    let mut largest = 0;
+    let mut first = None;
+    for (at, &size) in sizes.iter().enumerate().rev() {
+        total += size;
+        largest = size.max(largest);
+        if 5 * largest <= 2 * total {
+            first = Some(at);
+        }
+    }
+    first
+}

@@ -12,9 +12,15 @@ unsafe extern "C" {
     safe fn mi_option_set(option: c_int, value: c_long);
 }
 
-/// Left to itself, mimalloc holds 50 MB more than is in use: it keeps freed pages for a second, and rounds the
-/// others up to huge pages. Neither makes a view faster.
-pub fn hold_only_what_is_used() {
+/// Under a larger `--memory`, what mimalloc holds beside it does not matter.
+const SMALL_MEMORY_BYTES: usize = 512 << 20;
+
+/// For speed, mimalloc holds some 50 MB more than is in use: it keeps freed pages for a second, and rounds the
+/// others up to huge pages. A small `--memory` has no room for that.
+pub fn keep_within(memory_bytes: usize) {
+    if memory_bytes >= SMALL_MEMORY_BYTES {
+        return;
+    }
     mi_option_set(PURGE_DELAY_MS, 10);
     #[cfg(target_os = "linux")]
     // SAFETY: the call takes no pointer, and changes only how this process's memory is backed.

@@ -60,12 +60,12 @@ With --job, the sinks get each change exactly once, wherever a run is killed.
 const MAX_SCRIPT_BYTES: u64 = 16 << 20;
 
 fn main() -> ExitCode {
-    allocator::hold_only_what_is_used();
     cli::main(EXAMPLES, run)
 }
 
 fn run(args: Args) -> Result<Outcome> {
     let plan = args.job.plan(&args.common)?;
+    allocator::keep_within(plan.settings.memory_bytes);
     let mut options =
         Options { to: None, is_final: args.is_final, is_full: args.full, is_unedited: args.unedited };
     if args.output.is_given() || args.is_final {

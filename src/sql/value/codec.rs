@@ -19,13 +19,22 @@ const LIST: u8 = 6;
 const INT: u8 = 0x20;
 const DECIMAL: u8 = 0x50;
 
+/// An integer's encoding is so many of these bytes. They are made and stored as one word, since reading several
+/// small stores back at once stalls the processor.
+#[inline(always)]
+pub fn int_block(number: i64) -> ([u8; 16], usize) {
+    let len = 8 - (number ^ (number >> 63)).leading_zeros() as usize / 8;
+    let tag = if number < 0 { INT - 1 - len as u8 } else { INT + len as u8 };
+    let digits = (number as u64).rotate_right(8 * len as u32).swap_bytes();
+    ((u128::from(digits) << 8 | u128::from(tag)).to_le_bytes(), 1 + len)
+}
+
 #[inline(always)]
 pub fn encode_int(number: i64, out: &mut Vec<u8>) {
-    let len = 8 - (number ^ (number >> 63)).leading_zeros() as usize / 8;
-    let mut spelt = [if number < 0 { INT - 1 - len as u8 } else { INT + len as u8 }; 9];
-    spelt[1..].copy_from_slice(&(number as u64).rotate_right(8 * len as u32).to_be_bytes());
-    out.extend_from_slice(&spelt);
-    out.truncate(out.len() - (8 - len));
+    let (block, len) = int_block(number);
+    let end = out.len() + len;
+    out.extend_from_slice(&block);
+    out.truncate(end);
 }
 
 #[inline]

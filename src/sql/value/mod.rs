@@ -156,4 +156,4 @@ macro_rules! datum_from {
         })+
     };
 }
-datum_from!(bool => Datum::Bool, i64 => Datum::Int, f64 => Datum::Float, i128 => Datum::Decimal, &str => Datum::of_text, String => Datum::of_text);
+datum_from!(bool => Datum::Bool, i64 => Datum::Int, f64 => Datum::Float, i128 => Datum::Decimal, &str => Datum::of_text, String => Datum::of_text, CompactString => Datum::Text);

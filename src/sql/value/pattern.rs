@@ -1,8 +1,12 @@
 //! Java's patterns for times, such as `yyyy-MM-dd HH:mm:ss`, in English.
 
+use std::cell::RefCell;
 use std::fmt::Write;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
+use compact_str::CompactString;
 
 use super::time::{self, DAY, HOUR, MINUTE, SECOND};
 
@@ -28,6 +32,31 @@ enum Dialect {
 pub struct Pattern {
     parts: Vec<Part>,
     dialect: Dialect,
+    /// Tells it from every other pattern.
+    id: usize,
+    /// All times within one such span are spelt alike.
+    step: i64,
+}
+
+/// The shortest span of time that `parts` tell apart.
+fn step_of(parts: &[Part]) -> i64 {
+    let step = |part: &Part| match part {
+        Part::Literal(_) | Part::Field('y' | 'M' | 'd' | 'D' | 'E' | 'Q', _) => DAY,
+        Part::Field('H' | 'h' | 'a', _) => HOUR,
+        Part::Field('m', _) => MINUTE,
+        Part::Field('s', _) => SECOND,
+        Part::Field(..) => 1,
+        Part::Optional(parts) => step_of(parts),
+    };
+    parts.iter().map(step).min().unwrap_or(DAY)
+}
+
+/// What a pattern last made of a time.
+#[derive(Default)]
+struct Formatted {
+    pattern_id: usize,
+    times: Range<i64>,
+    text: CompactString,
 }
 
 /// What a text has said so far.
@@ -99,14 +128,30 @@ impl Pattern {
             }
         }
         ensure!(open.is_empty(), "a [ in a time's pattern has no ]; put it in quotes");
-        Ok(Pattern { parts, dialect })
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        Ok(Pattern { id: COUNT.fetch_add(1, Relaxed), step: step_of(&parts), parts, dialect })
     }
 
-    pub fn format(&self, time: i64) -> String {
-        let mut text = String::with_capacity(32);
-        // Writing to a String cannot fail.
-        _ = write_parts(&self.parts, &time::date(time.div_euclid(DAY)), time.rem_euclid(DAY), &mut text);
-        text
+    /// Rows mostly come in order of time, so the last text is often right again.
+    pub fn format(&self, time: i64) -> CompactString {
+        thread_local!(static RECENT: RefCell<[Formatted; 4]> = RefCell::default());
+        RECENT.with_borrow_mut(|recent| {
+            let last = &mut recent[self.id % 4];
+            if last.pattern_id != self.id || !last.times.contains(&time) {
+                let mut text = String::with_capacity(32);
+                // Writing to a String cannot fail.
+                _ = write_parts(
+                    &self.parts,
+                    &time::date(time.div_euclid(DAY)),
+                    time.rem_euclid(DAY),
+                    &mut text,
+                );
+                let into_step = time.rem_euclid(self.step);
+                let times = time.saturating_sub(into_step)..time.saturating_add(self.step - into_step);
+                *last = Formatted { pattern_id: self.id, times, text: CompactString::new(text) };
+            }
+            last.text.clone()
+        })
     }
 
     /// The time at the start of `text`, and what follows it.
@@ -205,4 +250,24 @@ fn write_parts(parts: &[Part], date: &time::Date, clock: i64, text: &mut String)
         }?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_remembered_text_is_the_one_that_would_be_made() {
+        let mut random = fastrand::Rng::with_seed(4);
+        for letter in "yMdDHhmsSaEQ".chars() {
+            let text = format!("yy [{letter}]");
+            let pattern = Pattern::new(&text).unwrap();
+            let mut time = -DAY;
+            for _ in 0..500 {
+                time += random.i64(-1..3)
+                    * random.choice([1000, SECOND / 2, MINUTE / 2, HOUR / 2, DAY / 2]).unwrap();
+                assert_eq!(pattern.format(time), Pattern::new(&text).unwrap().format(time), "{text}");
+            }
+        }
+    }
 }

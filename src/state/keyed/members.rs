@@ -138,8 +138,8 @@ pub struct Members {
     len: usize,
     texts: Vec<u8>,
     coverage: Coverage,
-    /// Short members whose slots are being fetched.
-    waiting: Vec<Member>,
+    /// Short members whose slots are being fetched, with their hashes.
+    waiting: Vec<(u64, Member)>,
     /// Those that memory lacked when they came. The runs are known to lack all but the last `unsettled`.
     unsaved: Vec<Member>,
     unsettled: usize,
@@ -214,9 +214,9 @@ impl Members {
     }
 
     fn put_waiting(&mut self) {
-        let hasher = &*HASHER;
         for at in 0..self.waiting.len() {
-            self.put(self.waiting[at].hash(hasher), self.waiting[at], b"");
+            let (hash, member) = self.waiting[at];
+            self.put(hash, member, b"");
         }
         self.waiting.clear();
     }
@@ -224,13 +224,18 @@ impl Members {
     /// Adds a member. [`Members::settle`] later counts it if it is new.
     #[inline]
     pub fn add(&mut self, region: Region, text: &[u8]) {
-        let member = Member::of(text);
+        self.add_member(region, Member::of(text), text);
+    }
+
+    /// The same, for a member whose long text is in `texts`.
+    #[inline(always)]
+    pub fn add_member(&mut self, region: Region, member: Member, texts: &[u8]) {
         let hash = member.hash(&HASHER);
         if self.slots.len() < LARGE_SLOTS || member.is_long() {
-            return self.changing(region, |members| members.put(hash, member, text));
+            return self.changing(region, |members| members.put(hash, member, texts));
         }
         self.prefetch(hash);
-        self.waiting.push(member);
+        self.waiting.push((hash, member));
         if self.waiting.len() == LOOK_AHEAD {
             self.changing(region, Members::put_waiting);
         }

@@ -9,13 +9,13 @@
 //! At a commit, the table writes all changed keys as one more run, in the order of their hashes. `spaces` lists
 //! that run in the job's store, and merges runs of about one size, so that there are always few.
 //!
-//! When memory is short, each table having a `share` of it, a table is evicted: it writes a run early and starts empty. That needs no commit.
+//! Each table has a `share` of one pool of memory. When that runs short, a table is evicted: it writes a run early
+//! and starts empty. That needs no commit.
 //!
 //! Invariant: a run never changes, and counts only once a commit lists it. So a kill leaves the state of the
 //! last commit, and some files that the next start removes.
 
 mod bag;
-
 mod counts;
 mod members;
 mod region;

@@ -194,7 +194,7 @@ impl<T: Stored> Keyed<T> {
         }
         hashes.sort_unstable();
         hashes.dedup();
-        self.common.lookup.borrow_mut().prefetch(&hashes)
+        self.common.lookup.borrow().prefetch(&hashes)
     }
 
     #[inline]

@@ -1,7 +1,9 @@
 //! A group's aggregates, as rows come and go.
 
 use anyhow::{Context, Result};
+use smallvec::SmallVec;
 
+use crate::record::Padded;
 use crate::record::time::Zone;
 use crate::sql::plan::expr::Expr;
 use crate::sql::plan::{Aggregate, Function};
@@ -35,13 +37,21 @@ pub struct Group {
     pub rows: i64,
     /// Whether it has changed since it was last given.
     pub has_changed: bool,
-    accumulators: Vec<Accumulator>,
+    /// Many groups have just one, which then costs no second place in memory.
+    accumulators: SmallVec<[Accumulator; 1]>,
+}
+
+impl Group {
+    #[inline]
+    fn spilled_bytes(&self) -> usize {
+        if self.accumulators.spilled() { self.accumulators.capacity() * size_of::<Accumulator>() } else { 0 }
+    }
 }
 
 impl Stored for Group {
     fn load(mut head: &[u8]) -> Result<Group> {
         let (rows, has_changed) = unflagged(codec::decode_int(&mut head)?);
-        let mut group = Group { rows, has_changed, accumulators: Vec::new() };
+        let mut group = Group { rows, has_changed, accumulators: SmallVec::new() };
         while !head.is_empty() {
             let count = codec::decode_int(&mut head)?;
             let arrived = codec::decode_int(&mut head)?;
@@ -83,8 +93,7 @@ impl Stored for Group {
     fn heap_bytes(&self) -> usize {
         let of_values = |values: &Values| size_of::<Values>() + values.members.heap_bytes();
         let of_one = |one: &Accumulator| one.value.text().len() + one.values.as_deref().map_or(0, of_values);
-        self.accumulators.capacity() * size_of::<Accumulator>()
-            + self.accumulators.iter().map(of_one).sum::<usize>()
+        self.spilled_bytes() + self.accumulators.iter().map(of_one).sum::<usize>()
     }
 }
 
@@ -148,6 +157,14 @@ impl Accumulator {
         true
     }
 
+    /// Does what [`add`] would for a COUNT(DISTINCT) from which nothing is taken back.
+    #[inline(always)]
+    fn add_distinct_number(&mut self, region: Region, part: usize, number: i64) {
+        let (block, len) = codec::int_block(number);
+        let member = Member::new(Padded { onward: &block, len }, &mut Vec::new());
+        self.values(region).members.add_member(region.part(part + 1), member, b"");
+    }
+
     /// Adds what stands for `count` values, of which none is taken back.
     #[inline]
     fn combine(&mut self, function: &Function, value: &Datum, count: i64) -> Result<()> {
@@ -197,7 +214,7 @@ impl Aggregates {
     fn prepare(&self, group: &mut Group, region: Region) {
         if group.accumulators.len() < self.calls.len() {
             group.accumulators = self.calls.iter().map(|_| Accumulator::default()).collect();
-            region.resize(0, group.accumulators.capacity() * size_of::<Accumulator>());
+            region.resize(0, group.spilled_bytes());
         }
     }
 
@@ -221,7 +238,11 @@ impl Aggregates {
                     &*computed
                 }
             };
-            if !value.is_null() && !accumulator.add_if_plain(call, value, weight, self.may_retract) {
+            if let (Function::Count, &Datum::Int(number), true, false) =
+                (&call.function, value, call.is_distinct, self.may_retract)
+            {
+                accumulator.add_distinct_number(region, PARTS * at, number);
+            } else if !value.is_null() && !accumulator.add_if_plain(call, value, weight, self.may_retract) {
                 let part = (region, PARTS * at);
                 add(call, accumulator, part, (value, weight), self.may_retract, &mut self.encoded)?;
             }

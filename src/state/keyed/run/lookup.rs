@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use rayon::prelude::*;
 
 use super::Run;
 use super::items::Cursor;
@@ -42,25 +43,25 @@ struct Probe {
 /// A smaller run is soon in the system's cache as a whole.
 const LARGE_RUN_BYTES: u64 = 4 << 20;
 
+/// How many keys one thread has the disk fetch at once.
+const PREFETCH_KEYS: usize = 128;
+
+fn prefetch(run: &Run, hashes: &[u32]) -> Result<()> {
+    let tree = run.tree(run.listing.root)?;
+    for hash in hashes {
+        tree.prefetch_page(&hash.to_be_bytes());
+    }
+    let mut spot = None;
+    for &hash in hashes {
+        let spot = tree.locate(&hash.to_be_bytes(), &mut spot)?;
+        if spot.may_have(hash) {
+            run.file.prefetch(spot.place());
+        }
+    }
+    Ok(())
+}
+
 impl Probe {
-    fn is_large(&self) -> bool {
-        self.run.listing.bytes >= LARGE_RUN_BYTES
-    }
-
-    fn prefetch(&mut self, hashes: &[u32]) -> Result<()> {
-        let tree = self.run.tree(self.run.listing.root)?;
-        for hash in hashes {
-            tree.prefetch_page(&hash.to_be_bytes());
-        }
-        for &hash in hashes {
-            let spot = tree.locate(&hash.to_be_bytes(), &mut self.spot)?;
-            if spot.may_have(hash) {
-                self.run.file.prefetch(spot.place());
-            }
-        }
-        Ok(())
-    }
-
     #[inline]
     fn find(&mut self, hash: u32, key: &[u8]) -> Result<Option<Record<'_>>> {
         let tree = match &mut self.tree {
@@ -122,13 +123,22 @@ impl Lookup {
         self.probes.is_empty()
     }
 
-    pub fn has_large_run(&self) -> bool {
-        self.probes.iter().any(Probe::is_large)
+    fn large_runs(&self) -> impl Iterator<Item = &Run> {
+        self.probes.iter().map(|probe| &*probe.run).filter(|run| run.listing.bytes >= LARGE_RUN_BYTES)
     }
 
-    /// Has the disk fetch the blocks of all these keys at once. One by one, each would wait for the last.
-    pub fn prefetch(&mut self, hashes: &[u32]) -> Result<()> {
-        self.probes.iter_mut().filter(|probe| probe.is_large()).try_for_each(|probe| probe.prefetch(hashes))
+    pub fn has_large_run(&self) -> bool {
+        self.large_runs().next().is_some()
+    }
+
+    /// Has the disk fetch the blocks of many keys at once. One by one, each would wait for the last. Asking for
+    /// them is most of a small refresh's work, so all threads share it.
+    pub fn prefetch(&self, hashes: &[u32]) -> Result<()> {
+        let part_len = hashes.len().div_ceil(rayon::current_num_threads()).clamp(8, PREFETCH_KEYS);
+        for run in self.large_runs() {
+            hashes.par_chunks(part_len).try_for_each(|part| prefetch(run, part))?;
+        }
+        Ok(())
     }
 
     /// What `read` makes of the key's newest record, unless it has none or is gone.

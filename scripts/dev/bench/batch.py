@@ -1,13 +1,12 @@
 """The tools that work on files, against DuckDB and ClickHouse."""
 
-import filecmp
 import json
 import shlex
 from pathlib import Path
 
-from engines import CLICKHOUSE, DUCKDB, require, require_same_rows, timed
+from engines import CLICKHOUSE, DUCKDB, ask, require, require_same_rows, timed
 from inputs import EVENTS, LINES, ROWS, access_log, events, items, megabytes, millions
-from measure import TENFOLD, Cost, command, once, print_row
+from measure import RUNS, TENFOLD, Cost, command, once, print_row, settle
 
 OURS, THEIRS = "ours.jsonl", "theirs.jsonl"
 LOG_FIELDS = """remote_addr, remote_user, time_local, request, status, body_bytes_sent,
@@ -15,6 +14,9 @@ LOG_FIELDS = """remote_addr, remote_user, time_local, request, status, body_byte
 TEXT_MACRO = r"""CREATE MACRO text(v) AS CASE WHEN v = '-' THEN NULL
     WHEN contains(v, '\x') THEN url_decode(replace(replace(v, '%', '%25'), '\x', '%'))
     ELSE v END;"""
+# A search for the name is faster than a regular expression or a map of all parameters.
+PARAM_MACRO = """CREATE MACRO param(query, name) AS CASE WHEN contains(query, name) THEN
+    url_decode(replace(split_part(split_part(query, name, 2), '&', 1), '+', ' ')) END;"""
 # What scripts/ods-traffic.sh selects, less the campaign, which the generated log lacks.
 ODS_FIELDS = "nginx_ts,stat_date,remote_addr,path,status,uid,item_id,channel"
 
@@ -78,15 +80,12 @@ def clickhouse_parse(log: str) -> Cost:
 
 def race_params(log: str) -> None:
     ours, _ = command(f"log-parse {log} --params --select {ODS_FIELDS} --to {OURS}", OURS)
-    # A search for the name is faster than a regular expression or a map of all parameters.
-    macro = """CREATE MACRO param(query, name) AS CASE WHEN contains(query, name) THEN
-        url_decode(replace(split_part(split_part(query, name, 2), '&', 1), '+', ' ')) END;"""
     params = [f"param(query, '&{name}=') AS {name}" for name in ODS_FIELDS.split(",")[5:]]
     peer = duckdb(
         f"""SELECT epoch_ms(time) AS nginx_ts, make_timestamp(epoch_us(time))::DATE AS stat_date,
             remote_addr, split_part(words[2], '?', 1) AS path, status, {", ".join(params)}
         FROM (SELECT *, '&' || split_part(words[2], '?', 2) AS query FROM {duckdb_log(log)})""",
-        macros=TEXT_MACRO + macro,
+        macros=TEXT_MACRO + PARAM_MACRO,
     )
     require_same_rows(OURS, THEIRS, ODS_FIELDS)
     print_row("`log-parse --params --select`, as the warehouse runs it; DuckDB", ours, peer, [log])
@@ -102,7 +101,7 @@ def parse() -> None:
     race_params(log)
 
 
-def race_uv(what: str, path: str, is_piped: bool = False) -> None:
+def race_uv(what: str, path: str, is_piped: bool = False) -> Cost:
     piped, ours_in, theirs_in = (path, "-", "/dev/stdin") if is_piped else (None, path, path)
     ours, _ = command(f"uv-dedupe {ours_in} --user uid --to {OURS}", OURS, piped=piped)
     peer = duckdb(
@@ -112,6 +111,7 @@ def race_uv(what: str, path: str, is_piped: bool = False) -> None:
     )
     require_same_rows(OURS, THEIRS, "stat_date, pv, uv")
     print_row(f"`uv-dedupe`: {what} ({megabytes(path)}); DuckDB", ours, peer, [path])
+    return peer
 
 
 def race_uv_of_parquet(source: str) -> None:
@@ -128,11 +128,16 @@ def race_uv_of_parquet(source: str) -> None:
 
 
 def uv() -> None:
-    race_uv(f"{millions(EVENTS)} JSON events of {millions(EVENTS // 5)} users", events())
+    peer = race_uv(f"{millions(EVENTS)} JSON events of {millions(EVENTS // 5)} users", events())
+    line = f"uv-dedupe {events()} --user uid --job uv --home warehouse --to table:uv"
+    ours, _ = command(line, "warehouse")
+    once(shlex.split(f"table-query table:uv --home warehouse --to {OURS}"))
+    require_same_rows(OURS, THEIRS, "stat_date, pv, uv")
+    print_row("The same with `--job`, into a table; DuckDB", ours, peer, [events()])
     race_uv_of_parquet(events())
 
 
-def race_diff(what: str, old: str, new: str, is_parallel: bool = True) -> None:
+def race_diff(what: str, old: str, new: str, is_parallel: bool = True) -> Cost:
     ours, _ = command(f"dim-sync-diff {new} --previous {old} --key item_id --to {OURS}", OURS)
     options = f"all_varchar = true, quote = '\"', escape = '\"', parallel = {is_parallel}"
     peer = duckdb(
@@ -144,10 +149,27 @@ def race_diff(what: str, old: str, new: str, is_parallel: bool = True) -> None:
     )
     require_same_rows(OURS, THEIRS, "_op, item_id, title, price, updated_at")
     print_row(f"`dim-sync-diff`: {what} ({megabytes(new)} each); DuckDB", ours, peer, [old, new])
+    return peer
+
+
+def second_night(old: str, new: str) -> Cost:
+    """As scripts/dim-items.sh runs it. The table is left without the first night's rows."""
+    job = "--key item_id --job items --home warehouse --to table:items"
+    settle("warehouse")
+    once(shlex.split(f"dim-sync-diff {old} {job} --baseline"))
+    settle(None)
+    cost, _ = once(shlex.split(f"dim-sync-diff {new} {job} --effective-from 2026-01-01"))
+    once(shlex.split(f"table-query table:items --home warehouse --to {OURS}"))
+    return cost
 
 
 def diff() -> None:
-    race_diff(f"two shuffled CSVs of {millions(ROWS)} rows", items(ROWS, 0), items(ROWS, 1))
+    old, new = items(ROWS, 0), items(ROWS, 1)
+    peer = race_diff(f"two shuffled CSVs of {millions(ROWS)} rows", old, new)
+    ours = min(second_night(old, new) for _ in range(RUNS))
+    ask(f"COPY (FROM '{THEIRS}' WHERE _op <> '-D') TO 'left.jsonl' (FORMAT json)")
+    require_same_rows(OURS, "left.jsonl", "item_id, title, price, updated_at")
+    print_row("The second night with `--job`, into a table; DuckDB", ours, peer, [new])
 
 
 def race_check(what: str, realtime: str, offline: str) -> None:
@@ -175,11 +197,3 @@ def race_check(what: str, realtime: str, offline: str) -> None:
 def check() -> None:
     what = f"{millions(ROWS)} JSON rows against shuffled CSV"
     race_check(what, items(ROWS, 0, "jsonl"), items(ROWS, 1))
-
-
-def spill() -> None:
-    line = f"dim-sync-diff {items(ROWS, 1)} --previous {items(ROWS, 0)} --key item_id"
-    once(shlex.split(f"{line} --to {THEIRS}"))
-    ours, _ = command(f"{line} --memory 128M --to {OURS}", OURS)
-    require(filecmp.cmp(OURS, THEIRS, shallow=False), "--memory 128M")
-    print_row(f"`dim-sync-diff`: {millions(ROWS)} rows with `--memory 128M`", ours, None, [])

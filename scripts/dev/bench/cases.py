@@ -2,22 +2,30 @@
 
 import sys
 
-from batch import check, diff, parse, spill, uv
+from batch import check, diff, parse, uv
 from binlog import binlog
+from dimension import dimension
 from follow import follow
 from jobs import stream, table
+from large_state import load, refresh
 from measure import print_header
+from memory import memory
 from nexmark import nexmark
 from odd import odd
-from servers import kafka, mysql
-from views import flink, refresh
+from servers import hbase, kafka, mysql, redis
+from traffic import traffic
+from views import flink
 
-USUAL = [parse, uv, diff, check, binlog, flink, nexmark, stream, table]
+USUAL = [parse, uv, diff, check, traffic, binlog, load, flink, nexmark, stream, table]
+SERVERS = [kafka, mysql, redis, hbase]
 
 
 def main(arguments: list[str]) -> None:
     names = [name for name in arguments if name != "--tenfold"]
-    cases = {case.__name__: case for case in [*USUAL, odd, spill, refresh, follow, kafka, mysql]}
+    cases = {
+        case.__name__: case for case in [*USUAL, odd, memory, refresh, dimension, follow, *SERVERS]
+    }
+    cases["spill"] = memory
     if not set(names) <= set(cases):
         sys.exit(f"usage: scripts/dev/bench.sh [--tenfold] [{' | '.join(cases)}]...")
     print_header()

@@ -1,4 +1,7 @@
-"""Runs JOB.sql on a local Flink, with any JARs named after it. Prints its seconds and peak MB."""
+"""Runs a job on a local Flink, and prints its seconds and peak MB.
+
+Usage: flink_sql.py JOB.sql PARALLELISM [JAR...]
+"""
 
 import re
 import sys
@@ -6,7 +9,8 @@ from importlib import import_module
 from pathlib import Path
 
 SETTINGS = {
-    "parallelism.default": "1",
+    "execution.checkpointing.interval": "10 s",
+    "execution.checkpointing.dir": Path("checkpoints").resolve().as_uri(),
     "table.local-time-zone": "UTC",
     "table.exec.mini-batch.enabled": "true",
     "table.exec.mini-batch.allow-latency": "1 s",
@@ -18,10 +22,11 @@ SETTINGS = {
 }
 
 
-def main(script: str, *jars: str) -> None:
+def main(script: str, parallelism: str, *jars: str) -> None:
     config = import_module("pyflink.common").Configuration()
     for key, value in SETTINGS.items():
         config.set_string(key, value)
+    config.set_string("parallelism.default", parallelism)
     if jars:
         config.set_string("pipeline.jars", ";".join(Path(jar).resolve().as_uri() for jar in jars))
     env = import_module("pyflink.table").TableEnvironment.create(config)

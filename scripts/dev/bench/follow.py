@@ -2,7 +2,6 @@
 
 import bisect
 import json
-import os
 import shutil
 import subprocess
 import threading
@@ -13,10 +12,9 @@ from pathlib import Path
 from engines import require
 from inputs import generate
 from measure import once, resident_mb
+from traffic import SCRIPTS, STEPS, warehouse
 
-SCRIPTS = Path(__file__).resolve().parents[2]
-STEPS = ["ods-traffic", "dwd-traffic", "dm-traffic"]
-SECONDS, BLOCKS_A_SECOND, BLOCK_LINES = 120, 100, 500
+SECONDS, BLOCKS_A_SECOND, BLOCK_LINES = 60, 100, 1000
 USERS = 200_000
 
 
@@ -35,27 +33,25 @@ def write_log(blocks: list[bytes], written: list[float]) -> None:
             log.write(blocks[number + 1])
 
 
-def prepare() -> list[bytes]:
+def blocks_of_log() -> list[bytes]:
     rows = (SECONDS * BLOCKS_A_SECOND + 1) * BLOCK_LINES
     source = generate(f"live-{rows}.log", f"traffic --rows {rows} --users {USERS} --campaigns 4")
     with Path(source).open("rb") as lines:
-        blocks = list(iter(lambda: b"".join(islice(lines, BLOCK_LINES)), b""))
-    shutil.rmtree("live", ignore_errors=True)
-    items = Path("live/items/dt=2025-12-31")
-    items.mkdir(parents=True)
-    generate(f"{items}/items.csv", "items")
-    (items / "_SUCCESS").touch()
-    Path("live/access.log").write_bytes(blocks[0])
-    for name, path in (("HOME", "home"), ("ITEMS", "items"), ("ACCESS_LOG", "access.log")):
-        os.environ[f"RTDW_{name}"] = str(Path("live", path).resolve())
-    once([str(SCRIPTS / "run.sh"), "nightly", *STEPS])
-    os.sync()
-    return blocks
+        return list(iter(lambda: b"".join(islice(lines, BLOCK_LINES)), b""))
 
 
 def follow() -> None:
+    blocks = blocks_of_log()
+    with warehouse("live/access.log"):
+        Path("live/access.log").write_bytes(blocks[0])
+        once([str(SCRIPTS / "run.sh"), *STEPS])
+        measure_delays(blocks)
+    shutil.rmtree("live")
+
+
+def measure_delays(blocks: list[bytes]) -> None:
     written: list[float] = []
-    writer = threading.Thread(target=write_log, args=(prepare(), written))
+    writer = threading.Thread(target=write_log, args=(blocks, written))
     flags = ["--follow", "--checkpoint-interval", "100ms"]
     jobs = [subprocess.Popen([SCRIPTS / f"{step}.sh", *flags]) for step in STEPS]
     total, seen, memory = SECONDS * BLOCKS_A_SECOND, [(0, 0.0)], []
@@ -72,8 +68,6 @@ def follow() -> None:
             job.terminate()
             job.wait()
     writer.join()
-    shutil.rmtree("live")
-    del os.environ["RTDW_HOME"]
 
     arrivals = (seen[bisect.bisect_left(seen, (number + 1, 0))][1] for number in range(total))
     delays = sorted(arrival - due for arrival, due in zip(arrivals, written, strict=True))

@@ -45,7 +45,9 @@ def watch_child(parent: subprocess.Popen[str], samples: list[tuple[float, float]
         time.sleep(0.01)
 
 
-def once(argv: list[str], exit_code: int = 0, piped: str | None = None) -> tuple[Cost, str]:
+def once(
+    argv: list[str], exit_code: int = 0, piped: str | None = None, splits_mapped: bool = TENFOLD
+) -> tuple[Cost, str]:
     """Runs a command, to which `cat` may pipe a file. Returns its cost and its stdout."""
     samples: list[tuple[float, float]] = []
     with tempfile.NamedTemporaryFile("r") as peak:
@@ -55,7 +57,7 @@ def once(argv: list[str], exit_code: int = 0, piped: str | None = None) -> tuple
             timed = ["sh", "-c", 'cat "$0" | "$@"', piped, *timed]
         start = time.perf_counter()
         with subprocess.Popen(timed, stdout=subprocess.PIPE, text=True) as process:
-            if TENFOLD and not piped:
+            if splits_mapped and not piped:
                 threading.Thread(target=watch_child, args=(process, samples)).start()
             stdout = process.communicate()[0]
         seconds = time.perf_counter() - start

@@ -4,10 +4,15 @@ Of every 50 events, 1 is a person, 3 are auctions and 46 are bids, and 10,000 co
 Half the bids go to a hot auction, and three in four are by a hot bidder.
 """
 
+from datetime import datetime, timedelta
+
 from measure import TIMES
 from views import generated, race, table
 
 EVENTS = 5_000_000 * TIMES
+# A job leaves its last windows open, and Flink closes them at the end of a file.
+# So q5 stops before them.
+CLOSED = datetime(2026, 1, 1, 23, 58) + timedelta(milliseconds=EVENTS // 10, seconds=-5)
 MACROS = """
 CREATE MACRO draw(n, salt, count) AS (hash(n * 16 + salt) % count)::BIGINT;
 CREATE MACRO pick(n, salt, words) AS words[1 + draw(n, salt, len(words))];
@@ -70,7 +75,8 @@ QUERIES = {
         "auction BIGINT, bids BIGINT",
         f"""SELECT c.auction, c.bids FROM ({WINDOW_COUNTS}) c JOIN (
             SELECT opens, closes, MAX(bids) AS most FROM ({WINDOW_COUNTS}) GROUP BY opens, closes
-        ) m ON c.opens = m.opens AND c.closes = m.closes AND c.bids >= m.most""",
+        ) m ON c.opens = m.opens AND c.closes = m.closes AND c.bids >= m.most
+        WHERE c.closes < TIMESTAMP '{CLOSED}'""",
     ),
     "q15, twelve daily counts": (
         ["bid"],

@@ -35,6 +35,14 @@ def quote_cells(line: str) -> str:
     return '"' + '","'.join(cells) + '"\n'
 
 
+def respell(line: str) -> str:
+    cells = line.split(",")
+    if cells[0] != "item_id":
+        cells[4] += "0"
+        cells[9] = cells[9].replace(" ", "T")
+    return ",".join(cells)
+
+
 def one_user_mostly(line: str) -> str:
     return line if random.random() < 0.1 else line.replace('"uid":', '"uid":"bot","was":')
 
@@ -61,3 +69,5 @@ def odd() -> None:
     race_diff("every cell quoted, with newlines and Chinese", old, new, is_parallel=False)
     shuffled = rewritten(items(COUNT, 0, "jsonl"), "order", shuffle_keys)
     race_check("keys in changing order", shuffled, items(COUNT, 1))
+    respelt = rewritten(items(COUNT, 1), "respelt", respell)
+    race_check("every price and time spelt in two ways", items(COUNT, 0, "jsonl"), respelt)

@@ -82,3 +82,44 @@ def mysql() -> None:
         "`table-sync --job`: 500,000 upserts into MySQL, against `mysql` with the same statements"
     )
     print_row(what, min(ours), min(peer), [])
+
+
+def load_items(address: str, count: int) -> Cost:
+    """Loads a new table, and reads it back to compare it with the input."""
+    rows = generate(f"upserts-{count}.jsonl", f"items --rows {count}")
+    ours = min(job(f"table-sync {rows} --key item_id --to {address}_{run}") for run in range(RUNS))
+    check = f"realtime-vs-offline-check --realtime {address}_0 --offline {rows} --key item_id"
+    once(shlex.split(check))
+    return ours
+
+
+def print_load(name: str, count: int, ours: Cost, peer: Cost | None, against: str = "") -> None:
+    rate = f"{count / ours.seconds:,.0f} rows/s"
+    print_row(f"`table-sync --job`: {count:,} rows into {name}: {rate}{against}", ours, peer, [])
+
+
+def write_commands(rows: str, path: str) -> None:
+    """One HSET for each row, in Redis's own protocol."""
+    with Path(rows).open() as lines, Path(path).open("wb") as out:
+        for line in lines:
+            row = json.loads(line, parse_float=str)
+            cells = (str(part) for cell in row.items() for part in cell)
+            words = [word.encode() for word in ("HSET", f"peer:{row['item_id']}", *cells)]
+            out.write(b"*%d\r\n" % len(words))
+            out.writelines(b"$%d\r\n%s\r\n" % (len(word), word) for word in words)
+
+
+def redis() -> None:
+    count = 500_000
+    with server("redis") as address:
+        ours = load_items(address, count)
+        write_commands(f"upserts-{count}.jsonl", "upserts.resp")
+        peer, printed = once([SERVICES, "tool", "redis-cli", "--pipe"], piped="upserts.resp")
+    require(f"errors: 0, replies: {count}" in printed, printed)
+    print_load("Redis", count, ours, peer, "; `redis-cli --pipe` with an HSET for each")
+
+
+def hbase() -> None:
+    count = 200_000
+    with server("hbase") as address:
+        print_load("HBase", count, load_items(address, count), None)

@@ -1,18 +1,14 @@
-"""view-refresh against Flink, and against the size of its own state."""
+"""view-refresh as a job, against Flink with checkpoints."""
 
-import json
-import os
-import random
 import shlex
-import statistics
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 from engines import ask, require
 from inputs import millions
-from measure import TENFOLD, TIMES, Cost, command, once, print_row, settle
+from measure import TENFOLD, TIMES, Cost, best, once, print_row, settle
 
+FLINK = shlex.quote(str(Path(__file__).with_name("flink_sql.py")))
 ORDERS = "id BIGINT, user_id BIGINT, amount DECIMAL(10, 2)"
 INSERTS, USERS, VISITS = 1_000_000 * TIMES, 200_000 * TIMES, 3_000_000 * TIMES
 QUERIES = {
@@ -70,20 +66,32 @@ def left_in_sink(columns: str) -> tuple[object, ...]:
     )[0]
 
 
+def from_scratch(line: str) -> tuple[Cost, str]:
+    for folder in ("sink", "sink-home", "checkpoints"):
+        settle(folder)
+    return once(shlex.split(line))
+
+
 def race(what: str, sources: str, names: list[str], columns: str, query: str) -> None:
     sink = table("sink", "sink", columns, "debezium-json")
     Path("job.sql").write_text(f"{sources}{sink}INSERT INTO sink {query};\n")
-    ours, peer = command("view-refresh job.sql", "sink")[0], None
+    line = "view-refresh job.sql --job view --home sink-home"
+    ours, _ = best(lambda: from_scratch(line), None)
     left = left_in_sink(columns)
-    settle("sink")
+    require(left[0] != 0, what)
+    peers = {}
     if TENFOLD:
         # With ten times the memory it works as at the usual size, where Flink checks it.
-        once(shlex.split("view-refresh job.sql --memory 10G"))
+        from_scratch(f"{line} --memory 10G")
+        require(left == left_in_sink(columns), what)
     else:
-        flink = [sys.executable, str(Path(__file__).with_name("flink_sql.py")), "job.sql"]
-        peer = Cost(*map(float, once(flink)[1].split()[-2:]))
-    require(left[0] != 0 and left == left_in_sink(columns), what)
-    print_row(f"`view-refresh`: {what}; Flink", ours, peer, [file_of(name) for name in names])
+        for parallelism in (1, 2):
+            _, printed = from_scratch(f"{sys.executable} {FLINK} job.sql {parallelism}")
+            peers[Cost(*map(float, printed.split()[-2:]))] = parallelism
+            require(left == left_in_sink(columns), f"{what}, parallelism {parallelism}")
+    peer = min(peers, default=None)
+    what += f"; Flink, parallelism {peers[peer]}" if peer else ""
+    print_row(f"`view-refresh`: {what}", ours, peer, [file_of(name) for name in names])
 
 
 def flink() -> None:
@@ -98,30 +106,3 @@ def flink() -> None:
     )
     for what, (names, columns, query) in QUERIES.items():
         race(what, sources, names, columns, query)
-
-
-def add_orders(users: Iterable[int]) -> None:
-    with Path("fresh").open("a") as file:
-        for user in users:
-            file.write(
-                f'{{"id":{user},"user_id":{user},"amount":{random.randrange(10**5) / 100}}}\n'
-            )
-    os.sync()
-
-
-def refresh() -> None:
-    query = "SELECT user_id, COUNT(*) AS orders, SUM(amount) AS total FROM fresh GROUP BY user_id"
-    Path("job.sql").write_text(table("fresh", "fresh", ORDERS, "json") + query)
-    line = shlex.split("view-refresh job.sql --job j --home warehouse --to stream:view")
-    random.seed(1)
-    for groups in (200_000, 2_000_000):
-        settle("warehouse")
-        settle("fresh")
-        add_orders(range(groups))
-        print_row(f"The first refresh, {groups:,} groups", once(line)[0], None, [])
-        costs = []
-        for _ in range(9):
-            add_orders(random.sample(range(groups), 1000))
-            costs.append(once([*line, "--stats", "stats.json"])[0])
-            require(json.loads(Path("stats.json").read_text())["written"] == 2000, "the updates")
-        print_row(f"1,000 changes, {groups:,} groups", statistics.median_low(costs), None, [])

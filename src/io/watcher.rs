@@ -12,6 +12,8 @@ use system::Events;
 const POLL: Duration = Duration::from_millis(50);
 /// How often it looks at one that is watched, to be safe.
 const RECHECK: Duration = Duration::from_millis(250);
+/// Folders come and go, so all watches are set anew this often.
+const LIFE: Duration = Duration::from_secs(60);
 /// Linux limits the watches of each user, and other programs need some too.
 const MAX_FOLDERS: usize = 256;
 
@@ -27,6 +29,7 @@ pub enum Sign {
 pub struct Watcher {
     events: Option<Events>,
     watched: HashSet<PathBuf>,
+    began: Option<Instant>,
     /// When the next wait ends at the latest.
     limit: Option<Instant>,
 }
@@ -70,6 +73,9 @@ impl Watcher {
                 events.wait(left(limit));
             }
             None => std::thread::sleep(left(limit)),
+        }
+        if self.began.get_or_insert_with(Instant::now).elapsed() > LIFE {
+            *self = Watcher::default();
         }
     }
 }

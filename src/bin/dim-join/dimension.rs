@@ -89,12 +89,19 @@ impl Lookup {
         }
     }
 
-    /// The times, from `time` on, for which `key` is sure to have the same answer.
-    pub fn steady_from(&self, key: &[u8], time: Millis, scratch: &mut Vec<u8>) -> Result<Range<Millis>> {
+    /// The times for which `key` is sure to have the answer that it has at `time`. Finding the next version takes
+    /// another search, which only repays for a key that `recurs`.
+    pub fn steady_times(
+        &self,
+        key: &[u8],
+        time: Millis,
+        recurs: bool,
+        scratch: &mut Vec<u8>,
+    ) -> Result<Range<Millis>> {
         Ok(match &self.rows {
             Snapshot::Embedded(reader) if !reader.meta.versioned => Millis::MIN..Millis::MAX,
-            Snapshot::Embedded(reader) => time..reader.next_change(key, time, scratch)?,
-            Snapshot::Fetched(_) => time..time.saturating_add(1),
+            Snapshot::Embedded(reader) if recurs => time..reader.next_change(key, time, scratch)?,
+            _ => time..time.saturating_add(1),
         })
     }
 }

@@ -200,7 +200,8 @@ impl Join {
             let text = |column: &Column| column.of(record).text().unwrap_or_default().into_owned();
             joiner.missed_keys.push(self.on.iter().map(text).collect());
         }
-        let times = lookup.steady_from(&joiner.key, time, &mut joiner.scratch)?;
+        let recurs = joiner.cache.contains_key(&joiner.key);
+        let times = lookup.steady_times(&joiner.key, time, recurs, &mut joiner.scratch)?;
         Ok(Answer { added: self.render(row, joiner)?, is_match: row.is_some(), times })
     }
 

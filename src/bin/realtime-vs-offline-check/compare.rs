@@ -104,10 +104,17 @@ impl<'a> Comparer<'a> {
         Ok(Comparer { scope, names, key, compared, sums, max_samples, only })
     }
 
-    pub fn is_as_guessed(&self) -> bool {
-        self.compared
-            .iter()
-            .all(|compared| self.scope.guess.holds_for(&self.names[compared.column], compared.read_as))
+    /// Whether rows with equal digests are sure to match, and to count as they would if they were fetched.
+    pub fn may_go_by_digests(&self) -> bool {
+        let is_as_guessed =
+            |compared: &Compared| self.scope.guess.holds_for(&self.names[compared.column], compared.read_as);
+        // Without a key, equal rows all count under the hour of the first.
+        let has_loose_time = self.scope.key.is_empty()
+            && self
+                .names
+                .find(&self.scope.time, 0)
+                .is_some_and(|time| self.compared.iter().all(|own| own.column != time));
+        self.compared.iter().all(is_as_guessed) && !has_loose_time
     }
 
     pub fn tally(&self) -> Tally {
@@ -117,6 +124,7 @@ impl<'a> Comparer<'a> {
     /// Counts a row that has an equal on the other side.
     #[inline]
     pub fn count_match(&self, side: usize, row: Row, tally: &mut Tally) {
+        self.add_to_sums(side, row, 1, &mut tally.sums);
         self.count_row(side, row, 1, false, tally).matched += u64::from(side == 1);
     }
 
@@ -141,10 +149,18 @@ impl<'a> Comparer<'a> {
                 keys => keys.map(|key| key.is_some()),
             };
             for side in [0, 1] {
+                let mut sums = vec![Default::default(); self.sums.len()];
                 if takes[side] {
-                    sides[side].take_group(&mut groups[side])?
+                    sides[side].take_group(&mut groups[side], |row, copies| {
+                        self.add_to_sums(side, row, copies, &mut sums)
+                    })?
                 } else {
                     groups[side].clear()
+                }
+                if groups[side].count() > 0 {
+                    for (total, sum) in tally.sums.iter_mut().zip(&sums) {
+                        total[side] += &sum[side];
+                    }
                 }
                 self.count_rows(side, &mut groups[side], tally)?;
             }
@@ -159,7 +175,10 @@ impl<'a> Comparer<'a> {
     fn encode_whole(&self, row: Row, out: &mut Vec<u8>) {
         let values = row.spread(self.names.len());
         for &Compared { column, read_as, .. } in &self.compared {
-            self.scope.meaning.encode(values[column], read_as, out);
+            // Text is compared letter by letter, even where JSON has not quoted it.
+            let text = values[column].text().filter(|_| read_as == ReadAs::Text);
+            let value = text.as_deref().map_or(values[column], |text| Value::from_text(Some(text)));
+            self.scope.meaning.encode(value, read_as, out);
         }
     }
 
@@ -176,14 +195,29 @@ impl<'a> Comparer<'a> {
         for (i, (row, copies)) in group.rows().enumerate() {
             // Only a group without a key has several copies of a row, and only one with a key several rows.
             self.count_row(side, row, copies, i > 0, tally);
+            if !self.scope.key.is_empty() {
+                self.add_to_sums(side, row, 1, &mut tally.sums);
+            }
             if i == 1 {
                 self.sample(Finding::Duplicate, [0, 1].map(|own| (own == side).then_some(row)), &[], tally);
             }
         }
         group.drain_surplus(|row| {
             self.count_row(side, row, 1, true, tally);
+            self.add_to_sums(side, row, 1, &mut tally.sums);
             Ok(())
         })
+    }
+
+    /// `sign` is -1 for a row that is taken back.
+    #[inline]
+    fn add_to_sums(&self, side: usize, row: Row, sign: i64, sums: &mut [[Decimal; 2]]) {
+        for (sum, &column) in sums.iter_mut().zip(&self.sums) {
+            let text = row.values().find(|(own, _)| Some(*own) == column).and_then(|(_, value)| value.text());
+            if let Some(number) = text.and_then(|text| number::parse(text.trim())) {
+                sum[side] += if sign < 0 { -number } else { number };
+            }
+        }
     }
 
     #[inline]
@@ -196,12 +230,6 @@ impl<'a> Comparer<'a> {
         tally: &'t mut Tally,
     ) -> &'t mut Counts {
         tally.offline_duplicates += u64::from(is_duplicate && side == 1);
-        for (sum, &column) in tally.sums.iter_mut().zip(&self.sums) {
-            let text = row.values().find(|(own, _)| Some(*own) == column).and_then(|(_, value)| value.text());
-            if let Some(number) = text.and_then(|text| number::parse(text.trim())) {
-                sum[side] += if copies == 1 { number } else { number * Decimal::from(copies) };
-            }
-        }
         let counts = self.counts(row, tally);
         *[&mut counts.realtime_rows, &mut counts.offline_rows][side] += copies;
         counts.duplicates += u64::from(is_duplicate);

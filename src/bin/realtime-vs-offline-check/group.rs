@@ -109,7 +109,7 @@ impl Groups {
         let mut key = Vec::new();
         let mut frame = Vec::new();
         while self.next_key().is_some() {
-            self.take_group(&mut group)?;
+            self.take_group(&mut group, |_, _| {})?;
             let mut push = |row: Row| {
                 write_sort_key(&mut key, |out| encode(row, out));
                 frame.clear();
@@ -130,19 +130,20 @@ impl Groups {
     }
 
     /// Folds all changes under the next key, in their input order. Rows outside the window are left out.
+    /// In a multiset, `each_copy` hears of each row that comes or goes, since copies may differ where they are not compared.
     #[inline]
-    pub fn take_group(&mut self, group: &mut Group) -> Result<()> {
+    pub fn take_group(&mut self, group: &mut Group, mut each_copy: impl FnMut(Row, i64)) -> Result<()> {
         group.clear();
         self.next_key().unwrap_or_default().clone_into(&mut group.key);
         while let Some((_, row)) = self.sorted.current().filter(|(key, _)| *key == group.key) {
-            self.apply(Row(row), group)?;
+            self.apply(Row(row), group, &mut each_copy)?;
             self.sorted.advance()?;
         }
         Ok(())
     }
 
     #[inline]
-    fn apply(&self, row: Row, group: &mut Group) -> Result<()> {
+    fn apply(&self, row: Row, group: &mut Group, mut each_copy: impl FnMut(Row, i64)) -> Result<()> {
         let copies = if row.op().is_retraction() { -1 } else { 1 };
         let folds_by_key = row.is_keyed() && !self.is_multiset;
         if folds_by_key && row.op() != Op::Insert {
@@ -151,6 +152,7 @@ impl Groups {
         if !row.is_within(self.window) || (folds_by_key && copies < 0) {
             Ok(())
         } else if self.is_multiset {
+            each_copy(row, copies);
             group.add_copies(row, copies)
         } else {
             group.push(row, copies)

@@ -98,7 +98,7 @@ pub fn run(
     // Without --key, a change finds its row by a key of its side's own, of which digests know nothing.
     let is_foldable = !comparer.scope.key.is_empty() || sides.iter().all(|side| !side.has_changes);
     let unpaired = sides.map(|side| Unpaired { marks: Marks::new(&side.chunks), has_any: false.into() });
-    let pairer = Pairer { comparer, sides, can_pair: is_foldable && comparer.is_as_guessed(), unpaired };
+    let pairer = Pairer { comparer, sides, can_pair: is_foldable && comparer.may_go_by_digests(), unpaired };
     let worker = |_| Worker {
         sorted: Default::default(),
         live: [(); 2].map(|()| Live { count: 0, first: Vec::new(), others: None }),

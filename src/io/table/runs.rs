@@ -38,6 +38,7 @@ pub struct RunWriter {
     writing: Option<JoinHandle<Result<(RunFile, Gathered)>>>,
     gathered: Gathered,
     memory_bytes: usize,
+    taken_bytes: usize,
     truncates: u32,
     /// Place 0 is that of a `-U` which has waited since the last commit.
     place: u64,
@@ -93,12 +94,14 @@ impl Drop for RunWriter {
 
 impl RunWriter {
     /// `memory_bytes` is for all tables together. Only a job `holds_back` a last `-U`.
-    pub fn new(staged: Staged, holds_back: bool, memory_bytes: usize) -> RunWriter {
+    pub fn new(mut staged: Staged, holds_back: bool, memory_bytes: usize) -> RunWriter {
+        staged.rest();
         RunWriter {
             file: Some(RunFile { staged, ends: Vec::new() }),
             writing: None,
             gathered: Gathered::default(),
             memory_bytes,
+            taken_bytes: 0,
             truncates: 0,
             place: 0,
             sort_key: Vec::new(),
@@ -137,6 +140,7 @@ impl RunWriter {
     fn gather(&mut self, key: &[u8], change: &[u8], names: u64) {
         self.truncates += u32::from(change[0] == Op::Truncate as u8);
         self.place += 1;
+        self.taken_bytes += change.len();
         set_sort_key(&mut self.sort_key, self.truncates, key);
         let run_bytes = self.run_bytes();
         self.gathered
@@ -148,6 +152,11 @@ impl RunWriter {
         (self.memory_bytes / 3).clamp(SMALLEST_RUN_BYTES, LARGEST_RUN_BYTES)
     }
 
+    /// Tables that have gone idle may hold all the memory. A busy one must not then write ever more small runs.
+    fn least_run_bytes(&self) -> usize {
+        (self.taken_bytes / 1024).clamp(SMALLEST_RUN_BYTES, self.run_bytes())
+    }
+
     /// Writes a run if enough has gathered. A table that gets much of the input has another thread do that.
     pub fn relieve(&mut self) -> Result<()> {
         let all_bytes = self.gathered.count();
@@ -157,7 +166,7 @@ impl RunWriter {
             let mut full = std::mem::replace(&mut self.gathered, spare);
             self.writing =
                 Some(std::thread::spawn(move || file.add(&mut full.changes).map(|()| (file, full))));
-        } else if all_bytes > self.memory_bytes && own_bytes > SMALLEST_RUN_BYTES {
+        } else if all_bytes > self.memory_bytes && own_bytes > self.least_run_bytes() {
             let (mut file, _) = self.take_file()?;
             // The other tables need this memory.
             file.add(&mut std::mem::take(&mut self.gathered).changes)?;

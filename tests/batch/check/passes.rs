@@ -69,3 +69,23 @@ fn a_file_that_grows_between_the_passes_is_judged_as_of_one_moment() {
     let added = found["realtime_rows"].as_u64().unwrap() - 2000;
     assert_eq!(findings(&found), [1999, 0, added, 1, 0]);
 }
+
+#[test]
+fn without_a_key_each_copy_adds_its_own_value_to_a_sum() {
+    let dir = Dir::new();
+    let copies = |amounts: &[u32]| {
+        amounts.iter().map(|amount| format!("{{\"u\":\"a\",\"amount\":{amount}}}\n")).collect::<String>()
+    };
+    for (offline, total) in [(&[1, 10, 100][..], 111), (&[1, 10], 11)] {
+        let line = sides(&dir, &copies(&[1, 10, 100]), &copies(offline));
+        let sums = &report(&dir, &format!("{line} --ignore amount --sum amount"))["sums"][0];
+        assert_eq!([&sums["realtime"], &sums["offline"]], [111, total]);
+    }
+}
+
+#[test]
+fn without_a_key_declared_text_is_compared_by_its_letters_in_both_passes() {
+    let dir = Dir::new();
+    let line = sides(&dir, "{\"u\":1,\"f\":true}\n{\"u\":1,\"f\":true}\n", "u,f\n1,true\n");
+    assert_eq!(findings(&report(&dir, &format!("{line}?types=f:string"))), [1, 0, 1, 0, 0]);
+}

@@ -51,6 +51,7 @@ pub fn main<Args: clap::Parser>(examples: &str, run: fn(Args) -> Result<Outcome>
     let command = Args::command().version(env!("CARGO_PKG_VERSION")).max_term_width(110);
     let notes = format!("{examples}\n{EXIT_CODES}");
     register_systems();
+    raise_limit_of_open_files();
     notice::set_tool(command.get_name());
     std::panic::set_hook(Box::new(exit_on_panic));
     let result = if let Ok(kind) = std::env::var(DESCRIBE) {
@@ -77,6 +78,17 @@ pub fn main<Args: clap::Parser>(examples: &str, run: fn(Args) -> Result<Outcome>
             if error.is::<Refusal>() { FOUND } else { TROUBLE }
         }
     })
+}
+
+/// Each output may keep a file or a connection open, and so may each run of state. The usual soft limit is 1,024.
+fn raise_limit_of_open_files() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls only use the struct that they are given.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
+        }
+    }
 }
 
 /// Clap quotes what it refuses, which may be a misplaced address or `-X` with a password in it.

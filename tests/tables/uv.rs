@@ -173,3 +173,21 @@ fn a_store_counts_for_one_job_only() {
     dir.fail(&format!("{line} --job j --home elsewhere"), 2, "another --home");
     dir.fail("uv-dedupe in.jsonl --user a --job j", 2, "--store");
 }
+
+/// Each day's visitors are a run of their own.
+#[test]
+fn a_job_may_have_more_days_than_open_files() {
+    let dir = Dir::new();
+    let day_of = |number: i64| (jiff::civil::date(2024, 1, 1) + jiff::Span::new().days(number)).to_string();
+    let line =
+        "sh -c 'ulimit -n 260; exec uv-dedupe in.jsonl --user user --memory 64K --job j --to table:uv'";
+    for users in [0..4, 2..6] {
+        let visit = |day| {
+            users.clone().map(move |user| json!({"stat_date": day_of(day), "user": format!("{user:02000}")}))
+        };
+        dir.append("in.jsonl", lines(&(0..300).flat_map(visit).collect::<Vec<_>>()));
+        dir.run(line);
+    }
+    let expected = (0..300).map(|day| json!({"stat_date": day_of(day), "pv": 8, "uv": 6}));
+    assert_eq!(rows(&dir, "uv"), plain(expected));
+}

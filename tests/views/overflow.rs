@@ -107,3 +107,23 @@ fn little_memory_changes_no_row() {
         }
     });
 }
+
+/// The groups are evicted long before they are written, and their time to live passes in between.
+#[test]
+fn a_time_to_live_takes_no_group_that_is_still_to_be_written() {
+    let dir = Dir::new();
+    dir.write("t.jsonl", lines(&(0..6000).map(|n| json!({"k": n % 3000})).collect::<Vec<_>>()));
+    dir.write(
+        "job.sql",
+        "SET 'table.exec.state.ttl' = '1 ms';
+         CREATE TABLE t (k INT) WITH ('connector' = 'filesystem', 'path' = 't.jsonl', 'format' = 'json');
+         SELECT k, COUNT(*) n FROM t GROUP BY k;",
+    );
+    let expected = sorted((0..3000).map(|k| json!({"k": k, "n": 2})));
+    for flags in ["", "--job j --checkpoint-interval 1h"] {
+        assert!(
+            replayed(dir.run(&format!("view-refresh job.sql --memory 64K {flags}")).records()) == expected,
+            "{flags}"
+        );
+    }
+}

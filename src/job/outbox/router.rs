@@ -30,14 +30,6 @@ pub struct Router {
 
 impl Router {
     pub fn new(template: &Target, settings: &Settings) -> Router {
-        // An output may keep a file or a connection open, and the usual soft limit is 1,024.
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: both calls only use the struct that they are given.
-        unsafe {
-            if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
-                libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
-            }
-        }
         Router {
             template: template.clone(),
             settings: settings.clone(),

@@ -1,6 +1,7 @@
 //! The runs of each space: which there are, when they are merged, and how a commit lists them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::run::{self, Home, Listing, Run, RunFile, RunWriter};
 use super::share::Pool;
-use crate::record::time::Millis;
+use crate::record::time::{self, Millis};
 use crate::state::durable::{self, At};
 use crate::state::{Store, Txn, View};
 
@@ -20,6 +21,8 @@ const FORMAT: u32 = 1;
 
 /// Once the memory for indexes is full, it is emptied this often, for those that are in use by then.
 const INDEX_LIFE: Duration = Duration::from_secs(60);
+
+const NOT_READ: Millis = 0;
 
 #[derive(Serialize, Deserialize)]
 struct SavedSpace {
@@ -45,6 +48,8 @@ pub struct Spaces {
     home: Arc<Home>,
     pub(super) pool: Arc<Pool>,
     lists: Arc<Mutex<Lists>>,
+    /// See [`Spaces::expiry_time`].
+    clock: Arc<AtomicI64>,
 }
 
 fn key_of(space: u64) -> Vec<u8> {
@@ -58,8 +63,8 @@ fn has(runs: &Runs, run: &Arc<Run>) -> bool {
 impl Spaces {
     /// Also removes the runs that no commit has listed. It reads no run.
     pub fn open(store: &Store, memory_bytes: usize) -> Result<Spaces> {
-        let index_bytes = memory_bytes / 5;
-        let home = Arc::new(Home::new(store, index_bytes));
+        let home_bytes = memory_bytes / 4;
+        let home = Arc::new(Home::new(store, home_bytes));
         let mut listed = BTreeMap::new();
         let snapshot = store.read()?;
         for pair in snapshot.scan(&[SPACE], b"")? {
@@ -82,12 +87,24 @@ impl Spaces {
         sweep(&home, &listed)?;
         let lists =
             Lists { current: listed.clone(), listed, dropped: Vec::new(), indexes_since: Instant::now() };
-        let pool = Arc::new(Pool::new(memory_bytes - index_bytes));
-        Ok(Spaces { home, pool, lists: Arc::new(Mutex::new(lists)) })
+        let pool = Arc::new(Pool::new(memory_bytes - home_bytes));
+        Ok(Spaces { home, pool, lists: Arc::new(Mutex::new(lists)), clock: Arc::new(NOT_READ.into()) })
     }
 
     fn lists(&self) -> MutexGuard<'_, Lists> {
         self.lists.lock().expect("a panic ends the process")
+    }
+
+    /// The time by which keys count as expired. It stands still from its first use until the next commit. Otherwise
+    /// a key could expire between its eviction and the flush that has yet to give its change.
+    pub(super) fn expiry_time(&self) -> Millis {
+        match self.clock.load(Relaxed) {
+            NOT_READ => {
+                let now = time::now();
+                self.clock.compare_exchange(NOT_READ, now, Relaxed, Relaxed).map_or_else(|set| set, |_| now)
+            }
+            time => time,
+        }
     }
 
     /// Only one table may use a space, together with its shards.
@@ -142,7 +159,14 @@ impl Spaces {
         for run in lists.dropped.drain(..) {
             run.file.release();
         }
-        if !self.home.has_room_for_indexes() && lists.indexes_since.elapsed() > INDEX_LIFE {
+        self.clock.store(NOT_READ, Relaxed);
+        // The runs that are still in use come back by themselves.
+        if self.home.small_runs.is_half_used() || self.home.open_files.is_half_used() {
+            for run in lists.listed.values().flatten() {
+                run.file.close();
+            }
+        }
+        if !self.home.indexes.has_room() && lists.indexes_since.elapsed() > INDEX_LIFE {
             for run in lists.current.values().flatten() {
                 run.forget_indexes();
             }

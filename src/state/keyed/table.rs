@@ -208,7 +208,7 @@ impl<T: Stored> Keyed<T> {
         }
         lookup.newest(slot.hash, key, |record| {
             slot.has_record = true;
-            if !record.has_expired(time::now) {
+            if !record.has_expired(|| self.space.spaces.expiry_time()) {
                 slot.value = T::load(record.head)?;
                 slot.has_items = !record.is_fresh || !record.parts.is_empty();
                 slot.expires = record.expires;
@@ -254,7 +254,7 @@ impl<T: Stored> Keyed<T> {
         if !slot.is_listed {
             slot.is_listed = true;
             self.changed.push(at as u32);
-            if slot.expires > 0 && slot.expires <= time::now() {
+            if slot.expires > 0 && slot.expires <= self.space.spaces.expiry_time() {
                 slot.take_value(&self.common);
             }
         }
@@ -324,7 +324,7 @@ impl<T: Stored> Keyed<T> {
         let mut sorter = Sorter::new(self.space.spaces.pool.limit_bytes() / 2);
         run::for_each_key(&self.space.runs(), |records| {
             let (newest, _) = records[0];
-            if newest.is_gone || newest.has_expired(time::now) {
+            if newest.is_gone || newest.has_expired(|| self.space.spaces.expiry_time()) {
                 Ok(())
             } else {
                 sorter.push(newest.key, newest.head)
@@ -384,7 +384,8 @@ impl<T: Stored> Keyed<T> {
     }
 
     fn write_changes(&mut self, now: Millis, mut to: Destination) -> Result<()> {
-        let expires = self.space.ttl.map_or(0, |ttl| now.saturating_add(ttl));
+        let expires =
+            self.space.ttl.map_or(0, |ttl| now.max(self.space.spaces.expiry_time()).saturating_add(ttl));
         let mut builder = RecordBuilder::default();
         let mut head = Vec::new();
         let order = self.take_changed();

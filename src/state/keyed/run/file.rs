@@ -7,48 +7,21 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::home::{Allowance, Home};
 use crate::state::durable::{self, At};
-use crate::state::{Store, Txn, View, crash, random_id};
+use crate::state::{Txn, View, crash, random_id};
 
 const HEADER: &[u8] = b"rtdw run, format 1\n";
 /// Starts the key of a small run in the store.
 const SMALL_RUN: u8 = b'r';
-const MAX_SMALL_BYTES: usize = 256 << 10;
 const CHECKSUM_BYTES: usize = 4;
-
-/// What all runs of a job share.
-pub struct Home {
-    pub store: Store,
-    /// Unless there is no job.
-    pub dir: Option<PathBuf>,
-    small_bytes: usize,
-    /// What the indexes that are kept in memory take, and may take.
-    pub index_bytes: AtomicUsize,
-    most_index_bytes: usize,
-}
-
-impl Home {
-    pub fn new(store: &Store, most_index_bytes: usize) -> Home {
-        Home {
-            store: store.clone(),
-            dir: store.dir().map(|dir| dir.join("state")),
-            small_bytes: MAX_SMALL_BYTES.min(most_index_bytes),
-            index_bytes: AtomicUsize::new(0),
-            most_index_bytes,
-        }
-    }
-
-    pub fn has_room_for_indexes(&self) -> bool {
-        self.index_bytes.load(Relaxed) < self.most_index_bytes
-    }
-}
 
 /// A block's place in its run, checksum included.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -62,11 +35,22 @@ enum Content {
     File(File),
 }
 
+impl Content {
+    /// What it takes of which allowance.
+    fn cost<'h>(&self, home: &'h Home) -> (&'h Allowance, usize) {
+        match self {
+            Content::Memory(bytes) => (&home.small_runs, bytes.len()),
+            Content::File(_) => (&home.open_files, 1),
+        }
+    }
+}
+
 pub struct RunFile {
     pub home: Arc<Home>,
     pub id: u64,
     pub is_small: bool,
-    content: OnceLock<Content>,
+    /// Kept while the home has room, and for as long as nothing else has the bytes.
+    content: Mutex<Option<Arc<Content>>>,
     /// Unless a commit may have listed it, its file goes when it does.
     is_listed: AtomicBool,
 }
@@ -80,7 +64,7 @@ impl RunFile {
     /// A run that the store lists. Its file must be there and whole, though this run of the job may never read it.
     pub fn listed(home: &Arc<Home>, id: u64, is_small: bool, bytes: u64) -> Result<RunFile> {
         let is_listed = AtomicBool::new(true);
-        let run = RunFile { home: home.clone(), id, is_small, content: OnceLock::new(), is_listed };
+        let run = RunFile { home: home.clone(), id, is_small, content: Mutex::default(), is_listed };
         if let Some(path) = run.path() {
             let found = durable::if_found(path.metadata()).at("look at", &path)?;
             let found = found.ok_or_else(|| run.damaged("it is missing"))?;
@@ -110,29 +94,62 @@ impl RunFile {
         anyhow!("{} is damaged: {how}; {}", path.display(), self.home.store.cure())
     }
 
-    fn content(&self) -> Result<&Content> {
-        if let Some(content) = self.content.get() {
-            return Ok(content);
+    fn kept(&self) -> MutexGuard<'_, Option<Arc<Content>>> {
+        self.content.lock().expect("a panic ends the process")
+    }
+
+    fn keep(&self, content: &Arc<Content>) {
+        let mut kept = self.kept();
+        if kept.is_none() {
+            let (allowance, amount) = content.cost(&self.home);
+            allowance.take(amount);
+            *kept = Some(content.clone());
         }
-        let content = match self.path() {
+    }
+
+    /// Frees its memory or its descriptor. A commit must have listed it.
+    pub fn close(&self) {
+        if let Some(content) = self.kept().take() {
+            let (allowance, amount) = content.cost(&self.home);
+            allowance.give_back(amount);
+        }
+    }
+
+    /// `None` for a small run that has to be read where it lies in the store.
+    fn content(&self) -> Result<Option<Arc<Content>>> {
+        if let Some(content) = &*self.kept() {
+            return Ok(Some(content.clone()));
+        }
+        let content = Arc::new(match self.path() {
             Some(path) => Content::File(File::open(&path).at("open", &path)?),
-            None => {
-                let bytes = self.home.store.read()?.get(&self.key())?.map(<[u8]>::to_vec);
-                Content::Memory(bytes.ok_or_else(|| self.damaged("a part of the state is missing"))?)
+            None if self.home.small_runs.has_room() => {
+                Content::Memory(self.in_store(|bytes| Ok(bytes.to_vec()))?)
             }
-        };
-        Ok(self.content.get_or_init(|| content))
+            None => return Ok(None),
+        });
+        if content.cost(&self.home).0.has_room() {
+            self.keep(&content);
+        }
+        Ok(Some(content))
+    }
+
+    fn in_store<T>(&self, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+        let snapshot = self.home.store.read()?;
+        read(snapshot.get(&self.key())?.ok_or_else(|| self.damaged("a part of the state is missing"))?)
     }
 
     /// Replaces `block` with the one at `place`, less its checksum.
     pub fn read(&self, place: Place, block: &mut Vec<u8>) -> Result<()> {
         let len = place.len as usize;
-        match self.content()? {
-            Content::Memory(bytes) => {
-                let found = bytes.get(place.offset as usize..).and_then(|rest| rest.get(..len));
-                found.ok_or_else(|| self.damaged("it is cut short"))?.clone_into(block);
-            }
-            Content::File(file) => {
+        let mut copy_from = |bytes: &[u8]| {
+            let found = bytes.get(place.offset as usize..).and_then(|rest| rest.get(..len));
+            found.ok_or_else(|| self.damaged("it is cut short"))?.clone_into(block);
+            Ok(())
+        };
+        match self.content()?.as_deref() {
+            None => self.in_store(copy_from)?,
+            Some(Content::Memory(bytes)) => copy_from(bytes)?,
+            Some(Content::File(file)) => {
                 block.resize(len, 0);
                 match file.read_exact_at(block, place.offset) {
                     Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
@@ -154,7 +171,7 @@ impl RunFile {
     /// Asks Linux to fetch a block that will soon be read. If that fails, the read does all the work.
     pub fn prefetch(&self, _place: Place) {
         #[cfg(target_os = "linux")]
-        if let Ok(Content::File(file)) = self.content() {
+        if let Some(Content::File(file)) = self.content().ok().flatten().as_deref() {
             let descriptor = std::os::fd::AsRawFd::as_raw_fd(file);
             // SAFETY: the descriptor is open, and advice changes no content.
             unsafe {
@@ -171,7 +188,7 @@ impl RunFile {
     /// Makes it as durable as `txn` will be, once its folder is synced too.
     pub fn list(&self, txn: &mut Txn) -> Result<()> {
         self.is_listed.store(true, Relaxed);
-        match self.content()? {
+        match &*self.content()?.expect("a small run stays in memory until it is listed") {
             Content::Memory(bytes) => txn.put(&self.key(), bytes),
             Content::File(file) => file.sync_data().at("write", &self.path().unwrap_or_default()),
         }
@@ -189,6 +206,7 @@ impl RunFile {
 
 impl Drop for RunFile {
     fn drop(&mut self) {
+        self.close();
         if !self.is_listed.load(Relaxed)
             && let Some(path) = self.path()
         {
@@ -209,7 +227,7 @@ impl FileWriter {
     pub fn new(home: &Arc<Home>) -> FileWriter {
         let id = u64::from_str_radix(&random_id(), 16).expect("an id is 64 bits in hex");
         let is_listed = AtomicBool::new(false);
-        let run = RunFile { home: home.clone(), id, is_small: true, content: OnceLock::new(), is_listed };
+        let run = RunFile { home: home.clone(), id, is_small: true, content: Mutex::default(), is_listed };
         FileWriter { run, file: None, buffer: HEADER.to_vec(), written_bytes: 0 }
     }
 
@@ -254,12 +272,14 @@ impl FileWriter {
     /// The run, and its length.
     pub fn finish(mut self) -> Result<(RunFile, u64)> {
         let bytes = self.written_bytes + self.buffer.len() as u64;
-        if self.file.is_some() {
+        if self.file.is_some() || !self.run.home.small_runs.has_room() {
             self.write_buffer()?;
         }
         self.buffer.shrink_to_fit();
         let content = self.file.map_or(Content::Memory(self.buffer), Content::File);
-        self.run.content = content.into();
+        if self.run.path().is_none() || self.run.home.open_files.has_room() {
+            self.run.keep(&Arc::new(content));
+        }
         crash::point("run-written");
         Ok((self.run, bytes))
     }

@@ -5,6 +5,7 @@
 //! The `writer` makes runs, `lookup` finds keys in them, and `merge` makes one of several.
 
 mod file;
+mod home;
 mod items;
 mod lookup;
 mod merge;
@@ -17,7 +18,8 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use file::Place;
-pub use file::{Home, RunFile};
+pub use file::RunFile;
+pub use home::Home;
 pub use items::{Cursor, for_each_item};
 pub use lookup::{Layer, Lookup};
 pub use merge::{for_each_key, merge};

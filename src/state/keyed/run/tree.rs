@@ -142,12 +142,12 @@ impl Tree {
     }
 
     pub fn may_be_kept(&self) -> bool {
-        self.file.home.has_room_for_indexes()
+        self.file.home.indexes.has_room()
     }
 
     fn count(&self, bytes: usize) {
         self.counted_bytes.fetch_add(bytes, Relaxed);
-        self.file.home.index_bytes.fetch_add(bytes, Relaxed);
+        self.file.home.indexes.take(bytes);
     }
 
     fn page(&self, number: usize) -> Result<Arc<Index>> {
@@ -214,7 +214,7 @@ impl Tree {
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        self.file.home.index_bytes.fetch_sub(*self.counted_bytes.get_mut(), Relaxed);
+        self.file.home.indexes.give_back(*self.counted_bytes.get_mut());
     }
 }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::file::{FileWriter, Home};
+use super::file::FileWriter;
+use super::home::Home;
 use super::items::hash_of_item;
 use super::record::{Items, Record, parts_in, push_item, split_item};
 use super::tree::{BLOCK_BYTES, TreeWriter};

@@ -101,6 +101,7 @@ impl CommonFlags {
             seek: None,
             follow: false,
             checkpoint_interval: Duration::ZERO,
+            may_put_off_commits: false,
             rejects: self.rejects.as_deref().map(Address::parse).transpose()?,
             tolerates_bad_records: false,
             stats: self.stats.clone(),
@@ -122,7 +123,7 @@ pub struct JobFlags {
     #[arg(long)]
     follow: bool,
 
-    /// How often to commit [default: 1s with --follow, else 10s]
+    /// How often to commit [default: 1s with --follow, else 10s, or 2m in a large load]
     #[arg(long, value_name = "D", value_parser = time::parse_duration)]
     checkpoint_interval: Option<Millis>,
 }
@@ -141,7 +142,9 @@ impl JobFlags {
             );
         }
         let checkpoint_interval = self.interval(None);
-        Plan { follow: self.follow, checkpoint_interval, ..common.plan()? }.of_job(self.job.as_deref())
+        let may_put_off_commits = self.checkpoint_interval.is_none() && !self.follow;
+        Plan { follow: self.follow, checkpoint_interval, may_put_off_commits, ..common.plan()? }
+            .of_job(self.job.as_deref())
     }
 }
 

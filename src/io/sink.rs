@@ -58,6 +58,11 @@ pub trait Sink: Send {
         Ok(())
     }
 
+    /// Whether publishing what is staged rewrites much of the output, and would cost little more if it came later.
+    fn is_loading(&self) -> bool {
+        false
+    }
+
     /// Whether copies of a job can write here, through the three methods below.
     fn keeps_offsets(&self) -> bool {
         false

@@ -11,8 +11,13 @@ use crate::io::Watcher;
 /// However busy its folders are, a follower looks at them no more often than this, or ten times in an interval.
 const LONGEST_GAP: Duration = Duration::from_millis(50);
 
+/// The most work that a kill may cost a large load.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(120);
+
 pub struct Cadence {
     interval: Duration,
+    /// By how much the next commit has been put off.
+    delay: Duration,
     /// When the inputs were last asked for more.
     round_began: Instant,
     /// When the first and the last round began that brought records which are not yet committed.
@@ -27,13 +32,20 @@ impl Cadence {
     pub fn new(interval: Duration) -> Cadence {
         let now = Instant::now();
         let due = now + interval;
-        Cadence { interval, round_began: now, uncommitted: None, records_due: due, idle_due: due }
+        Cadence {
+            interval,
+            delay: Duration::ZERO,
+            round_began: now,
+            uncommitted: None,
+            records_due: due,
+            idle_due: due,
+        }
     }
 
     /// Begins a round of reading. Returns when it must pause for a commit, even with a backlog.
     pub fn begin_round(&mut self) -> Instant {
         self.round_began = Instant::now();
-        self.uncommitted.map_or(self.round_began, |(first, _)| first) + self.interval
+        self.uncommitted.map_or(self.round_began, |(first, _)| first) + self.interval + self.delay
     }
 
     /// Notes that the round has brought records.
@@ -50,7 +62,14 @@ impl Cadence {
         Instant::now() >= self.due()
     }
 
+    /// Lets a backlog be read for one more interval before the commit, unless it has waited long enough.
+    pub fn put_off(&mut self) -> bool {
+        self.delay += self.interval;
+        self.delay < LONGEST_INTERVAL
+    }
+
     pub fn note_commit(&mut self) {
+        self.delay = Duration::ZERO;
         if let Some((_, last)) = self.uncommitted.take() {
             self.records_due = last + self.interval;
         }

@@ -58,6 +58,10 @@ impl Job {
                 self.state()?.update(|txn| pipeline.fold.save(txn))?;
             } else if is_last || is_rebalancing || pause == Pause::Due || cadence.is_due() {
                 let can_wait = pause == Pause::Due && !is_rebalancing && !pipeline.fold.is_full();
+                let is_loading = pipeline.fold.is_loading() || self.outbox.is_loading();
+                if can_wait && is_loading && self.plan.may_put_off_commits && cadence.put_off() {
+                    continue;
+                }
                 if pipeline.may_commit(&self.outbox.checkpoint, can_wait)? {
                     let goes_round_again = self.commit_round(inputs, &mut pipeline, &mut committed)?;
                     is_last &= !goes_round_again || pause == Pause::Signalled;

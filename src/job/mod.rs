@@ -62,6 +62,8 @@ pub struct Plan {
     pub seek: Option<Millis>,
     pub follow: bool,
     pub checkpoint_interval: Duration,
+    /// Whether nobody has asked for that interval, so that a large load may take a longer one.
+    pub may_put_off_commits: bool,
     pub rejects: Option<Address>,
     /// Whether a bad record is set aside even without `--rejects`.
     pub tolerates_bad_records: bool,

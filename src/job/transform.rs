@@ -64,6 +64,11 @@ pub trait Fold<Part>: Send {
         false
     }
 
+    /// Whether the next commit rewrites much of the state, and would cost little more if it came later.
+    fn is_loading(&self) -> bool {
+        false
+    }
+
     /// Whether the state in memory must be saved before the next chunk.
     fn is_full(&self) -> bool {
         false

@@ -47,8 +47,9 @@ fn no_global_setting_cuts_a_result_short(backend: &str) {
             assert_eq!(rows(&dir, &format!("{table} --select n")), vec![json!({"n": 2}); 5]);
             let joined = dir.command(&format!("dim-join --dim {table} --on id")).stdin(numbered(0..5)).run();
             assert!(joined.exits(0).records().iter().all(|record| record["n"] == 2));
-            // A view of it that takes longer than the limit.
-            sql("CREATE VIEW $T_slow AS SELECT id, SLEEP(0.01) AS was_cut FROM $T");
+            // A view of it that takes longer than the limit. Making it may too, so the limit is lifted for that.
+            let view = "CREATE VIEW $T_slow AS SELECT id, SLEEP(0.01) AS was_cut FROM $T";
+            sql(&format!("SET SESSION {} = 0; {view}", time_limit.0));
             assert_eq!(rows(&dir, &format!("{table}_slow --select was_cut")), vec![json!({"was_cut": 0}); 5]);
         };
         and_undo(test, || set(true));

@@ -66,6 +66,18 @@ pub struct Events {
 }
 
 impl Events {
+    /// As [`Events::gather_visits`] for all events. They mostly come in order of time, so a chunk often has one group.
+    fn gather_all_visits(&mut self, width: usize, needs_places: bool) {
+        let ([group], false) = (&mut self.groups[..], needs_places) else {
+            return self.gather_visits(width, |_| true);
+        };
+        self.event_groups.truncate(self.users.len() * width);
+        self.visits.users.clear();
+        self.visits.users.extend(self.users.iter().flatten());
+        group.pv = self.users.len() as u64;
+        group.visits = 0..self.visits.users.len();
+    }
+
     /// Puts the users of the events that it `keeps` together by group. Each event has `width` groups.
     pub fn gather_visits(&mut self, width: usize, keeps: impl Fn(usize) -> bool) {
         let Events { groups, event_groups, users, visits, .. } = self;
@@ -255,7 +267,7 @@ impl Map for Extractor<'_> {
             recent.reset(grouping.columns.len());
         }
         out.for_records(chunk, |record, piece, _| self.add(record, piece, events))?;
-        events.gather_visits(self.groupings.len(), |_| true);
+        events.gather_all_visits(self.groupings.len(), self.emit == Emit::FirstSeen);
         Ok(())
     }
 

@@ -152,6 +152,10 @@ impl RunWriter {
         (self.memory_bytes / 3).clamp(SMALLEST_RUN_BYTES, LARGEST_RUN_BYTES)
     }
 
+    pub fn is_large(&self) -> bool {
+        self.taken_bytes > LARGEST_RUN_BYTES
+    }
+
     /// Tables that have gone idle may hold all the memory. A busy one must not then write ever more small runs.
     fn least_run_bytes(&self) -> usize {
         (self.taken_bytes / 1024).clamp(SMALLEST_RUN_BYTES, self.run_bytes())

@@ -227,6 +227,10 @@ impl Sink for TableSink {
         }
     }
 
+    fn is_loading(&self) -> bool {
+        self.staged.as_ref().is_some_and(RunWriter::is_large)
+    }
+
     fn is_unwritten(&self) -> Result<bool> {
         Ok(Meta::of(&self.table.store.read()?)?.key.is_none())
     }

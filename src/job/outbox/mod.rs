@@ -233,6 +233,10 @@ impl Outbox {
         &self.sinks[output].0.address
     }
 
+    pub fn is_loading(&self) -> bool {
+        self.sinks.iter().any(|(_, sink)| sink.is_loading())
+    }
+
     pub fn has_output(&self, name: &str) -> bool {
         self.sinks.iter().any(|(target, _)| target.address.to_string() == name)
     }

@@ -214,6 +214,10 @@ impl Fold<Decoded> for Engine {
         self.relieve()
     }
 
+    fn is_loading(&self) -> bool {
+        self.nodes.iter().any(|node| node.inbox.as_ref().is_some_and(|inbox| !inbox.is_empty()))
+    }
+
     fn is_due(&self) -> bool {
         self.is_due || self.follows_clock
     }

@@ -83,3 +83,22 @@ impl Cadence {
         watcher.wait(self.round_began + LONGEST_GAP.min(self.interval / 10));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_load_puts_its_commit_off_only_so_long() {
+        let interval = LONGEST_INTERVAL / 4;
+        let mut cadence = Cadence::new(interval);
+        cadence.begin_round();
+        cadence.note_records();
+        let first = cadence.begin_round();
+        assert_eq!([(); 4].map(|()| cadence.put_off()), [true, true, true, false]);
+        assert_eq!(cadence.begin_round(), first + 4 * interval);
+        cadence.note_commit();
+        assert!(cadence.begin_round() <= Instant::now() + interval);
+        assert!(cadence.put_off());
+    }
+}

@@ -5,6 +5,8 @@
 //!
 //! Mostly nobody needs to know which members are new, only how many. So those that memory lacks are not looked up
 //! in the runs one by one. They wait until the count is asked for, and are then sought together, in order.
+//!
+//! A large set is sharded: members wait in a batch, and each thread then puts in those of its own range of hashes.
 
 use std::hash::BuildHasher;
 use std::sync::LazyLock;
@@ -24,6 +26,10 @@ const LOOK_AHEAD: usize = 32;
 const LARGE_SLOTS: usize = 1 << 15;
 /// One of this size is about to fill a huge page.
 const HUGE_SLOTS: usize = 1 << 16;
+/// From this size on, a batch is worth waking other threads for.
+const SHARDED_SLOTS: usize = if cfg!(test) { 1 << 8 } else { 1 << 19 };
+/// A batch is small beside its table, which grows only once the batch is in.
+const BATCH_MEMBERS: usize = SHARDED_SLOTS / 8;
 const INLINE_BYTES: usize = 15;
 const LONG: u8 = u8::MAX;
 
@@ -116,6 +122,43 @@ fn sort(members: &mut [Member], texts: &[u8]) {
     }
 }
 
+#[derive(Default)]
+struct ShardOutcome {
+    added: Vec<Member>,
+    overflow: Vec<(u64, Member)>,
+}
+
+/// Puts those of a `batch` of short members into `slots` whose home is there. They start at `first` in the table.
+fn fill_shard(slots: &mut [Member], first: usize, shift: u32, batch: &[(u64, Member)]) -> ShardOutcome {
+    let home = |hash: u64| ((hash >> shift) as usize).wrapping_sub(first);
+    // Written so that no branch depends on a hash.
+    let mut own = vec![0_u32; batch.len()];
+    let mut count = 0;
+    for (at, (hash, _)) in batch.iter().enumerate() {
+        own[count] = at as u32;
+        count += usize::from(home(*hash) < slots.len());
+    }
+    own.truncate(count);
+    let mut outcome = ShardOutcome::default();
+    for (step, &at) in own.iter().enumerate() {
+        if let Some(&ahead) = own.get(step + LOOK_AHEAD) {
+            let slot = slots.as_ptr().wrapping_add(home(batch[ahead as usize].0));
+            simd::prefetch(slot);
+            simd::prefetch(slot.wrapping_add(3));
+        }
+        let (hash, member) = batch[at as usize];
+        match slots[home(hash)..].iter_mut().find(|slot| **slot == EMPTY || **slot == member) {
+            Some(slot) if *slot == EMPTY => {
+                *slot = member;
+                outcome.added.push(member);
+            }
+            Some(_) => {}
+            None => outcome.overflow.push((hash, member)),
+        }
+    }
+    outcome
+}
+
 /// How the members in memory stand to those in the runs.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Coverage {
@@ -138,7 +181,7 @@ pub struct Members {
     len: usize,
     texts: Vec<u8>,
     coverage: Coverage,
-    /// Short members whose slots are being fetched, with their hashes.
+    /// Short members that are not in the table yet, with their hashes.
     waiting: Vec<(u64, Member)>,
     /// Those that memory lacked when they came. The runs are known to lack all but the last `unsettled`.
     unsaved: Vec<Member>,
@@ -150,7 +193,8 @@ impl Members {
     #[inline]
     pub fn heap_bytes(&self) -> usize {
         let doubling = if self.len > self.slots.len() / 16 * 9 { 2 } else { 1 };
-        (doubling * self.slots.len() + self.unsaved.capacity()) * size_of::<Member>() + self.texts.capacity()
+        let members = doubling * self.slots.len() + self.unsaved.capacity() + 2 * self.waiting.capacity();
+        members * size_of::<Member>() + self.texts.capacity()
     }
 
     /// Lets `change` add members, and counts the memory that they take.
@@ -214,11 +258,36 @@ impl Members {
     }
 
     fn put_waiting(&mut self) {
+        if self.waiting.len() >= BATCH_MEMBERS {
+            self.put_waiting_in_shards();
+        }
         for at in 0..self.waiting.len() {
             let (hash, member) = self.waiting[at];
             self.put(hash, member, b"");
         }
         self.waiting.clear();
+    }
+
+    /// Leaves waiting only those whose search ran past the end of their shard.
+    fn put_waiting_in_shards(&mut self) {
+        let shard_slots = self.slots.len() / rayon::current_num_threads().next_power_of_two();
+        let shift = 64 - self.slots.len().trailing_zeros();
+        let shards = self.slots.par_chunks_mut(shard_slots).enumerate();
+        let outcomes: Vec<ShardOutcome> = shards
+            .map(|(number, slots)| fill_shard(slots, number * shard_slots, shift, &self.waiting))
+            .collect();
+        self.waiting.clear();
+        for outcome in outcomes {
+            self.len += outcome.added.len();
+            self.unsettled += outcome.added.len();
+            if self.coverage != Coverage::OnlyHere {
+                self.unsaved.extend(outcome.added);
+            }
+            self.waiting.extend(outcome.overflow);
+        }
+        if self.len > self.slots.len() * 5 / 8 {
+            self.grow();
+        }
     }
 
     /// Adds a member. [`Members::settle`] later counts it if it is new.
@@ -235,8 +304,13 @@ impl Members {
             return self.changing(region, |members| members.put(hash, member, texts));
         }
         self.prefetch(hash);
+        let before = self.waiting.capacity();
         self.waiting.push((hash, member));
-        if self.waiting.len() == LOOK_AHEAD {
+        if self.waiting.capacity() != before {
+            region
+                .resize(before * 2 * size_of::<Member>(), self.waiting.capacity() * 2 * size_of::<Member>());
+        }
+        if self.waiting.len() >= LOOK_AHEAD {
             self.changing(region, Members::put_waiting);
         }
     }
@@ -245,6 +319,10 @@ impl Members {
     pub fn add_all(&mut self, region: Region, members: &[Member], texts: &[u8]) {
         let hasher = &*HASHER;
         self.changing(region, |own| {
+            // Of two threads, the other is busy with the next chunk anyway, and shards then cost a twentieth more.
+            if own.slots.len() >= SHARDED_SLOTS && rayon::current_num_threads() > 2 {
+                return own.add_to_batch(members, texts);
+            }
             let mut hashes = [0; LOOK_AHEAD];
             for (hash, member) in hashes.iter_mut().zip(members) {
                 *hash = member.hash(hasher);
@@ -259,6 +337,20 @@ impl Members {
                 }
             }
         });
+    }
+
+    fn add_to_batch(&mut self, members: &[Member], texts: &[u8]) {
+        let hasher = &*HASHER;
+        for &member in members {
+            if member.is_long() {
+                self.put(member.hash(hasher), member, texts);
+                continue;
+            }
+            self.waiting.push((member.hash(hasher), member));
+            if self.waiting.len() == BATCH_MEMBERS {
+                self.put_waiting();
+            }
+        }
     }
 
     /// Adds a member, and tells at once whether it is new. All earlier ones must have been settled.

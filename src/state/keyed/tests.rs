@@ -7,6 +7,7 @@ use anyhow::Result;
 use fastrand::Rng;
 
 use super::*;
+use crate::record::Padded;
 use crate::state::Store;
 
 #[derive(Default)]
@@ -205,6 +206,34 @@ fn a_large_set_counts_each_member_once() {
         assert_eq!(value.settle(region) as usize, model.len());
         commit(&store, &spaces, &mut table);
     }
+}
+
+#[test]
+fn shards_of_a_set_count_each_member_once() {
+    let count = || {
+        let dir = tempfile::tempdir().unwrap();
+        let (store, spaces, mut table) = open(dir.path(), 1 << 20).unwrap();
+        let mut rng = Rng::with_seed(5);
+        let mut model = BTreeSet::new();
+        for round in 1..=60 {
+            let mut texts = Vec::new();
+            let mut members = Vec::new();
+            for _ in 0..rng.usize(..2000) {
+                // A few are too long to lie in their slot.
+                let text = rng.u32(..40_000).to_string().repeat(if rng.u8(..50) == 0 { 16 } else { 1 });
+                members.push(Member::new(Padded::exactly(text.as_bytes()), &mut texts));
+                model.insert(text);
+            }
+            let (value, region) = table.entry(b"day").unwrap();
+            value.changes = 1;
+            value.members.add_all(region.part(3), &members, &texts);
+            if round % 20 == 0 {
+                assert_eq!(value.settle(region) as usize, model.len());
+                commit(&store, &spaces, &mut table);
+            }
+        }
+    };
+    rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap().install(count);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2034
 # The warehouse's settings, which every step reads. Edit them here, or set them in the environment.
 
-# embedded keeps everything under RTDW_HOME. servers moves streams, dimensions and marts to the three below.
+# embedded keeps everything under RTDW_HOME. lake makes the DWD and DM tables Paimon's, in RTDW_WAREHOUSE.
+# servers moves streams, dimensions and marts to the three below.
 : "${RTDW_MODE:=embedded}"
 : "${RTDW_KAFKA:=kafka://localhost:9092}"
 : "${RTDW_DIMENSIONS:=redis://localhost:6379}" # or hbase://localhost:8080
@@ -16,6 +17,8 @@
 # Where it goes.
 : "${RTDW_HOME:=/var/lib/rtdw}"
 : "${RTDW_ARCHIVE:=$RTDW_HOME/archive}" # or webhdfs://namenode:9870/archive
+: "${RTDW_WAREHOUSE:=$RTDW_HOME/lake}"  # in lake mode; or s3://bucket/lake
+: "${RTDW_MART_OPTIONS:=iceberg=true}"  # so that DuckDB and ClickHouse can read the lake's marts too
 : "${RTDW_APP:=$RTDW_HOME/app}"
 : "${RTDW_TZ:=UTC}"
 
@@ -30,12 +33,16 @@ export RTDW_HOME RTDW_TZ TZ=$RTDW_TZ PATH=$PATH:/usr/local/bin:${HOME:-}/.cargo/
 
 # The address of each kind of thing, by its name. A stream's writer may add a column, whose records then stay in
 # order for each of its values, however a topic is partitioned.
+# Writers drop records at this age even if they are unread. Until then, expire.sh spares those.
+stream() { echo "stream:$1?keep=90d"; }
+dimension() { echo "table:$1?keep=$RTDW_KEEP_VERSIONS"; }
+facts() { echo "table:$1"; }
+mart() { echo "table:$1"; }
 case $RTDW_MODE in
-embedded)
-    # Writers drop records at this age even if they are unread. Until then, expire.sh spares those.
-    stream() { echo "stream:$1?keep=90d"; }
-    dimension() { echo "table:$1?keep=$RTDW_KEEP_VERSIONS"; }
-    mart() { echo "table:$1"; }
+embedded) ;;
+lake)
+    facts() { on "paimon:$RTDW_WAREHOUSE" "dwd.db/$1"; }
+    mart() { on "paimon:$RTDW_WAREHOUSE" "dm.db/$1" "$RTDW_MART_OPTIONS"; }
     ;;
 servers)
     stream() { on "$RTDW_KAFKA" "$1" "${2:+key=$2}"; }
@@ -43,7 +50,7 @@ servers)
     mart() { on "$RTDW_MARTS" "$1"; }
     ;;
 *)
-    echo "config.sh: RTDW_MODE is '$RTDW_MODE'; it must be embedded or servers" >&2
+    echo "config.sh: RTDW_MODE is '$RTDW_MODE'; it must be embedded, lake or servers" >&2
     exit 2
     ;;
 esac

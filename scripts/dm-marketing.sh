@@ -7,14 +7,14 @@ exec view-refresh /dev/stdin --job dm-marketing "$@" <<SQL
 CREATE TEMPORARY TABLE facts (
     order_id BIGINT, status STRING, uid STRING, amount DECIMAL(12, 2), updated_at TIMESTAMP(0),
     PRIMARY KEY (order_id, status) NOT ENFORCED
-) WITH ('connector' = 'rtdw', 'address' = 'table:dwd_order_facts');
+) WITH ('connector' = 'rtdw', 'address' = $(quoted "$(facts dwd_order_facts)"));
 
 CREATE TEMPORARY TABLE coupons (
     coupon_id BIGINT PRIMARY KEY NOT ENFORCED, campaign STRING, discount DECIMAL(12, 2), order_id BIGINT
-) WITH ('connector' = 'rtdw', 'address' = 'table:dwd_coupons');
+) WITH ('connector' = 'rtdw', 'address' = $(quoted "$(facts dwd_coupons)"));
 
 CREATE TEMPORARY TABLE visitors (stat_date DATE, campaign STRING, uid STRING, nginx_ts BIGINT)
-WITH ('connector' = 'rtdw', 'address' = 'table:dwd_campaign_visitors');
+WITH ('connector' = 'rtdw', 'address' = $(quoted "$(facts dwd_campaign_visitors)"));
 
 CREATE TEMPORARY VIEW payments AS
 SELECT order_id, uid, amount, updated_at AS paid_at, CAST(updated_at AS DATE) AS stat_date

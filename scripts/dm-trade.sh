@@ -7,7 +7,7 @@ exec view-refresh /dev/stdin --job dm-trade "$@" <<SQL
 CREATE TEMPORARY TABLE facts (
     order_id BIGINT, status STRING, uid STRING, category STRING, region STRING, amount DECIMAL(12, 2),
     created_at TIMESTAMP(0), updated_at TIMESTAMP(0), PRIMARY KEY (order_id, status) NOT ENFORCED
-) WITH ('connector' = 'rtdw', 'address' = 'table:dwd_order_facts');
+) WITH ('connector' = 'rtdw', 'address' = $(quoted "$(facts dwd_order_facts)"));
 
 -- The accumulating snapshot: one row for each order, which fills as the order goes on.
 CREATE TEMPORARY VIEW orders AS

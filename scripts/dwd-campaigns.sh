@@ -8,4 +8,4 @@ uv-dedupe "$(stream dwd_traffic)" --user campaign --by stat_date,uid --emit firs
     --job dwd-campaign-visits --to "$(stream dwd_campaign_visits)"
 
 table-sync "$(stream dwd_campaign_visits)" --key stat_date,campaign,uid --merge first-row \
-    --job dwd-campaign-visitors --to table:dwd_campaign_visitors
+    --job dwd-campaign-visitors --to "$(facts dwd_campaign_visitors)"

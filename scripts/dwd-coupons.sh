@@ -3,4 +3,4 @@
 set -euo pipefail
 . "$(dirname "$0")/config.sh"
 
-exec table-sync "$(stream ods_coupons)" --job dwd-coupons --to table:dwd_coupons "$@"
+exec table-sync "$(stream ods_coupons)" --job dwd-coupons --to "$(facts dwd_coupons)" "$@"

@@ -15,4 +15,4 @@ dim-join "$(stream dwd_order_items)" --dim "$(dimension dim_users)" --on uid --s
     --job dwd-order-users --to "$(stream dwd_orders)"
 
 table-sync "$(stream dwd_orders)" --key order_id,status --merge first-row \
-    --job dwd-order-facts --to table:dwd_order_facts
+    --job dwd-order-facts --to "$(facts dwd_order_facts)"

@@ -7,6 +7,7 @@ mod batch;
 mod capture;
 mod faults;
 mod jobs;
+mod lake;
 mod layers;
 mod logs;
 mod schemas;

@@ -3,8 +3,8 @@
 #
 # Usage: scripts/dev/bench.sh [--tenfold] [CASE...]
 #
-# By default it runs parse, uv, diff, check, traffic, binlog, load, flink, nexmark, stream and table. The other
-# cases are odd, memory, refresh, dimension, follow, kafka, mysql, redis and hbase; docs/performance.md describes them.
+# By default it runs parse, uv, diff, check, traffic, binlog, load, flink, nexmark, stream, table and lake. The
+# other cases are odd, memory, refresh, dimension, follow, kafka, mysql, redis and hbase; docs/performance.md describes them.
 # It needs GNU time and Java 17, and installs its peers into ~/.cache/rtdw.
 # Inputs are kept in $RTDW_BENCH_DIR if that is set.
 set -euo pipefail

@@ -9,7 +9,7 @@
 #   NAME_processes, an array in the order of starting
 set -euo pipefail
 
-readonly SERVERS=(kafka mysql mariadb redis hbase hdfs)
+readonly SERVERS=(kafka mysql mariadb redis hbase hdfs s3)
 readonly SILENT_SECONDS=20
 HERE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")/services
 CACHE=$(realpath -m "${RTDW_SERVICES:-${XDG_CACHE_HOME:-$HOME/.cache}/rtdw/services}")
@@ -69,6 +69,7 @@ fi
     source "$HERE/hadoop.sh"
     source "$HERE/hbase.sh"
     source "$HERE/hdfs.sh"
+    source "$HERE/s3.sh"
 }
 
 # Tests call this script in parallel; the lock lasts until the calling subshell ends.

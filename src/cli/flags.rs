@@ -68,6 +68,16 @@ pub struct CommonFlags {
     kafka_config: Option<PathBuf>,
 }
 
+const DEFAULT_HOME: &str = "./warehouse";
+
+/// `--home`, which is needed before a tool parses its first address.
+pub(super) fn home_in(matches: &clap::ArgMatches) -> PathBuf {
+    let innermost = matches.subcommand().map_or(matches, |(_, own)| own);
+    let given =
+        [innermost, matches].into_iter().find_map(|flags| flags.try_get_one::<PathBuf>("home").ok()?);
+    given.cloned().unwrap_or_else(|| DEFAULT_HOME.into())
+}
+
 impl CommonFlags {
     /// The plan of a run without a job.
     pub fn plan(&self) -> Result<Plan> {
@@ -81,7 +91,7 @@ impl CommonFlags {
         let zone = Zone::new(self.tz.as_deref().filter(|name| !name.is_empty()), self.date_order)?;
         let zone = zone.with_max_future(self.max_future.unwrap_or(time::DEFAULT_MAX_FUTURE));
         let settings = Settings {
-            home: self.home.clone().unwrap_or_else(|| "./warehouse".into()),
+            home: self.home.clone().unwrap_or_else(|| DEFAULT_HOME.into()),
             zone,
             memory_bytes: self.memory,
             threads,

@@ -19,7 +19,7 @@ pub use units::{Limit, column_name};
 
 use crate::format::columnar;
 pub use crate::io::Refusal;
-use crate::io::{StdoutClosed, staging};
+use crate::io::{StdoutClosed, alias, staging};
 use crate::job::{AlreadyRunning, health, signals};
 use crate::notice;
 
@@ -30,9 +30,10 @@ const ALREADY_RUNNING: u8 = 75;
 /// The end of every `--help`.
 pub const EXIT_CODES: &str = "\
 Addresses:
-  -  FILE  'GLOB'  DIRECTORY  webhdfs://HOST:PORT/PATH
+  -  FILE  'GLOB'  DIRECTORY  webhdfs://HOST:PORT/PATH  s3://BUCKET/PATH
   stream:NAME  kafka://BROKERS/TOPIC  binlog://USER@HOST:PORT
   table:NAME  mysql://USER@HOST:PORT/DB/TABLE  redis://HOST:PORT/NAME  hbase://HOST:PORT/TABLE
+  paimon:DIRECTORY  iceberg:DIRECTORY
   Each may take options, as in 'data.txt?format=hive&columns=a,b'.
 
 Exit codes:
@@ -60,6 +61,7 @@ pub fn main<Args: clap::Parser>(examples: &str, run: fn(Args) -> Result<Outcome>
         let parsed = command
             .after_long_help("")
             .try_get_matches()
+            .inspect(|matches| alias::look_in(&flags::home_in(matches)))
             .and_then(|matches| Args::from_arg_matches(&matches));
         let args = parsed.unwrap_or_else(|error| exit_on_usage(error, &notes));
         signals::watch().and_then(|()| run(args))

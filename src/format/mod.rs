@@ -14,6 +14,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
+#[cfg(feature = "columnar")]
+pub(crate) use read::block;
 pub(crate) use read::explain_read_error;
 pub use read::{
     Chunk, Decoder, Dialect, Layout, Origin, Partition, Piece, Splitter, columnar, container, decode_text,

@@ -11,7 +11,7 @@ use anyhow::{Result, bail, ensure};
 use super::{Format, cdc};
 use crate::record::schema::{DataType, Field, Schema, Schemas, split_outside_brackets};
 use crate::record::time::Zone;
-use crate::record::{Column, Names, Op, Record, RecordBuilder, Value, excerpt, same_name};
+use crate::record::{Column, Kind, Names, Op, Record, RecordBuilder, Value, excerpt, same_name};
 use crate::{bad, notice};
 
 /// The option as it was typed. What an item means may depend on the format, which can be named later.
@@ -201,6 +201,38 @@ pub struct Retyper {
     decoded: Vec<u8>,
 }
 
+impl Retyping {
+    /// A name that no column has is the usual case, and a few are told apart sooner than one is hashed.
+    #[inline]
+    fn number_of(&self, name: &str) -> Option<usize> {
+        const FEW: usize = 8;
+        if self.names.len() > FEW {
+            return self.names.find(name, 0);
+        }
+        self.names.iter().position(|own| same_name(own, name))
+    }
+
+    /// Whether each value of `record` is spelt as its type has it already.
+    #[inline]
+    fn leaves_alone(&self, record: &Record, spelt: &mut Vec<u8>) -> bool {
+        let is_spelt_so = |(name, value): (&str, Value)| {
+            let Some(at) = self.number_of(name) else { return true };
+            let (column, ty) = &self.columns[at];
+            spelt.clear();
+            let fits = column.was_seen() && ty.write(value, &self.zone, spelt).is_some();
+            let raw = value.raw().as_bytes();
+            match (value.kind(), &spelt[..]) {
+                (Kind::Null, _) => fits,
+                (Kind::Number | Kind::Bool, own) | (Kind::Quoted, [b'"', own @ .., b'"']) => {
+                    fits && own == raw
+                }
+                _ => false,
+            }
+        };
+        record.as_json().is_some() && record.own_fields().all(is_spelt_so)
+    }
+}
+
 impl Retyper {
     /// `schemas` are those that the record has so far. They tell whether its values are encoded.
     pub fn retype<'a>(
@@ -217,10 +249,13 @@ impl Retyper {
         }
         let encoded = schemas.of_record(record).last().filter(|schema| schema.has_encoded_values);
         let decoded = &mut self.decoded;
+        if encoded.is_none() && retyping.leaves_alone(record, decoded) {
+            return Ok(*record);
+        }
         let typed_folders = record.folder_fields().filter(|(name, _)| retyping.names.find(name, 0).is_some());
         let retyped = self.builder.build(|object| {
             for (name, mut value) in record.own_fields().chain(typed_folders) {
-                let Some(at) = retyping.names.find(name, 0) else {
+                let Some(at) = retyping.number_of(name) else {
                     object.value(name, value);
                     continue;
                 };

@@ -35,7 +35,7 @@ impl Inputs {
         for group in addresses.chunk_by(|a, b| a.is_files() && b.is_files()) {
             let address = &group[0];
             ensure!(
-                !address.is_table() || reading.resume.is_none(),
+                !address.is_table() || address.abilities().has_changelog || reading.resume.is_none(),
                 "{address} has rows but no position for --job or --follow; read the stream that table-sync --changelog-to writes"
             );
             if let Some(other) = group.iter().find(|other| other.format.types != address.format.types) {

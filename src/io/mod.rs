@@ -31,7 +31,9 @@ mod target;
 pub mod volume;
 mod watcher;
 
-pub use address::{Abilities, Address, Holds, Place, Scheme, Server, check_name, partitions, template};
+pub use address::{
+    Abilities, Address, Holds, Place, Scheme, Server, TableFolder, alias, check_name, partitions, template,
+};
 pub use inputs::Inputs;
 pub use link::{Link, TABLES};
 pub use pipe::{Pipes, StdoutClosed};
@@ -40,6 +42,6 @@ pub use sharing::{Claim, Offsets, Overtaken, ReadingJob, Shared};
 pub use sink::{Epoch, Pending, Sink, Writer};
 pub use source::{NamedSource, Positions, Reading, Source, Standing, Step, expired_start};
 pub use stream::{Stock, Streams};
-pub use system::{System, register, systems};
+pub use system::{StoredTable, System, register, systems};
 pub use target::Target;
 pub use watcher::{Sign, Watcher};

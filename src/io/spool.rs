@@ -1,4 +1,4 @@
-//! Holds the frames that are bound for a server, from staging until they are published.
+//! Holds the frames that are bound for a server or a table in a folder, from staging until they are published.
 //!
 //! A job's frames lie under `--home` and outlast a crash. Any other run's lie in a nameless file.
 
@@ -29,7 +29,11 @@ enum Place {
 impl Spool {
     pub fn new(server: &Server, writer: &Writer, settings: &Settings) -> Result<Spool> {
         // The hosts are left out, since they may change between a crash and the next run.
-        let folder = format!("{:016x}", xxh3_64(server.hostless().as_bytes()));
+        Spool::named(&server.hostless(), writer, settings)
+    }
+
+    pub fn named(output: &str, writer: &Writer, settings: &Settings) -> Result<Spool> {
+        let folder = format!("{:016x}", xxh3_64(output.as_bytes()));
         let place = match writer {
             Writer::Job { .. } => {
                 let staging = Staging::in_home(&settings.home.join("staging").join(folder), writer)?;

@@ -48,6 +48,9 @@ pub struct Staging {
 }
 
 impl Staging {
+    /// What the name of every staged file starts with.
+    pub const START: &str = STAGED;
+
     pub fn new(dir: &Path, writer: &Writer) -> Result<Staging> {
         durable::create_dir(dir)?;
         let prefix = writer.job_id().map_or(ANONYMOUS.to_owned(), |id| format!("{STAGED}{id}-"));

@@ -4,6 +4,7 @@
 //! [`Abilities`](super::Abilities), and callers ask those, never which system it is. `docs/systems.md` follows
 //! one from its scheme to its tests.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,10 +13,11 @@ use super::address::register_schemes;
 use super::backend::{Access, Backend};
 use super::volume::Location;
 use super::{
-    Address, NamedSource, Place, Positions, Reading, Scheme, Server, Settings, Sink, Standing, Target, Writer,
+    Address, NamedSource, Place, Positions, Reading, Scheme, Settings, Sink, Standing, Target, Writer,
 };
 use crate::format::Batch;
 use crate::format::cdc::DdlParser;
+use crate::record::schema::Schema;
 use crate::record::time::Zone;
 
 pub trait System: Sync {
@@ -25,7 +27,9 @@ pub trait System: Sync {
     }
 
     fn owns(&self, address: &Address) -> bool {
-        address.server().is_some_and(|server| Some(server.scheme) == self.scheme())
+        let of_server = address.server().map(|server| server.scheme);
+        let scheme = of_server.or(address.folder().map(|folder| folder.scheme));
+        scheme.is_some() && scheme == self.scheme()
     }
 
     /// Refuses shared flags that it could not honour, before anything is opened.
@@ -46,11 +50,26 @@ pub trait System: Sync {
     /// For a system of tables on a server: the little that `table::remote` needs to do the rest.
     fn open_backend(
         &self,
-        _server: &Server,
+        _address: &Address,
         _access: Access,
         _settings: &Settings,
     ) -> Result<Box<dyn Backend>> {
         bail!("it is not a table")
+    }
+
+    /// For a system of tables in folders: the table that is at `address`, if there is one.
+    fn stored_table(&self, address: &Address) -> Result<Option<StoredTable>> {
+        bail!("{address} is not a table in a folder")
+    }
+
+    /// For the same: refuses options that it does not know, without looking at the table.
+    fn check_options(&self, _address: &Address) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the machine has what it takes to ask that server at all, such as credentials.
+    fn can_ask(&self, _address: &Address) -> bool {
+        true
     }
 
     /// For a system of files: the volume that `files` reads and writes.
@@ -87,6 +106,13 @@ pub trait System: Sync {
     fn ddl_parser(&self) -> Option<DdlParser> {
         None
     }
+}
+
+/// What a table in a folder says of itself.
+#[derive(Clone)]
+pub struct StoredTable {
+    pub schema: Schema,
+    pub options: BTreeMap<String, String>,
 }
 
 static SYSTEMS: OnceLock<&[&dyn System]> = OnceLock::new();

@@ -1,4 +1,4 @@
-//! The little that reading and writing files need from a file system, whether local or HDFS.
+//! The little that reading and writing files need from a file system, whether local or on a server.
 //!
 //! A path on a server is spelt as its whole address, so that it can be shown and saved as it is.
 
@@ -88,6 +88,22 @@ pub trait Volume: Send + Sync {
 
     /// Removes what was staged or sealed for `dir` and never committed.
     fn sweep(&self, staging: &Staging, dir: &Path) -> Result<()>;
+
+    /// A file that never changes, or is only ever replaced whole. `None` if it is not there.
+    fn read(&self, path: &Path, part: Option<Range<u64>>) -> Result<Option<Vec<u8>>>;
+
+    /// Puts a small file in place, whole and durably. Like the next two, it makes the folders above it.
+    fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()>;
+
+    /// The same, unless there is a file already: of writers that race, exactly one succeeds. False may also mean
+    /// that an attempt succeeded whose answer was lost.
+    fn create(&self, path: &Path, bytes: &[u8]) -> Result<bool>;
+
+    /// Copies all of `file` durably to a new name, which nobody reads until they are told of it.
+    fn upload(&self, path: &Path, file: &File) -> Result<()>;
+
+    /// Removes a file if it is there.
+    fn remove(&self, path: &Path) -> Result<()>;
 }
 
 /// An open file.

@@ -87,7 +87,7 @@ impl Plan {
     /// Stops a job that would write to `address` from a `--home` that cron may not find again.
     pub fn require_home_for(&self, address: &Address) -> anyhow::Result<()> {
         anyhow::ensure!(
-            self.has_home || self.job.is_none() || address.server().is_none(),
+            self.has_home || self.job.is_none() || address.host().is_none(),
             "a job that writes to {address} needs --home or RTDW_HOME: the default moves with the working directory, and the job would start again"
         );
         Ok(())

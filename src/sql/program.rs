@@ -23,6 +23,8 @@ pub struct Options {
     pub is_full: bool,
     /// Whether the script is vouched to be the one that an older release last ran the job with.
     pub is_unedited: bool,
+    /// Whether a new `paimon` table is made of Paimon's own files.
+    pub creates_in_lake: bool,
 }
 
 /// A planned script.
@@ -47,7 +49,7 @@ impl Source {
         let settings = Settings { plan_version, ..self.settings.clone() };
         Script::plan(
             statements,
-            Catalog::new(&self.home),
+            Catalog::new(&self.home, self.options.creates_in_lake),
             settings,
             self.options.to.clone(),
             self.options.is_final,
@@ -86,7 +88,8 @@ impl Program {
     /// The plan of every query. It fails where a run would before it opens anything.
     pub fn explain(&self) -> Result<String> {
         refresh::check(&self.script)?;
-        Ok(self.script.refreshes.iter().map(|refresh| format!("{refresh}\n")).collect())
+        let plans: String = self.script.refreshes.iter().map(|refresh| format!("{refresh}\n")).collect();
+        Ok(plans + &self.script.planner.catalog.describe_places())
     }
 
     /// How fresh its materialized tables are declared to be.

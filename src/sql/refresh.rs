@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use crate::io::table::Table;
-use crate::io::{Place, Reading, Settings, Target};
+use crate::io::{Place, Reading, Settings, Target, Writer};
 use crate::job::{self, Job};
 use crate::record::schema::Schemas;
-use crate::sql::connect::Input;
+use crate::sql::connect::{Input, Placement, Sink};
 use crate::sql::plan::script::{Refresh, Script};
 use crate::sql::run::{self, Engine, Manifest, Mode, Sources};
 use crate::sql::settings::{PLAN_VERSION, PLAN_VERSION_WITHOUT_LENGTHS};
@@ -21,16 +21,43 @@ pub fn is_endless(script: &Script) -> bool {
     sources.any(|source| matches!(source.map(|source| source.input), Ok(Input::Generated(generator)) if generator.rows.is_none()))
 }
 
+/// Every table that is declared or written exists before any query runs, so that each can be read.
 fn create_tables(script: &Script, settings: &Settings) -> Result<()> {
+    for refresh in &script.refreshes {
+        if let Some(target) = refresh.sink.target.as_ref().filter(|_| is_new_in_lake(&refresh.sink)) {
+            create_in_lake(Target { schemas: refresh.schemas(), ..target.clone() }, settings)?;
+        }
+    }
     for declared in &script.created {
-        let table = Table::create(&declared.name, None, settings)?;
-        if declared.sink(&script.planner.settings)?.keeps_changelog {
-            table.keep_changelog()?;
+        let sink = || declared.sink(&script.planner.settings);
+        match &declared.placement {
+            Placement::Lake(lake) if lake.address.system().stored_table(&lake.address)?.is_some() => {}
+            Placement::Lake(_) => {
+                let mut target = sink()?.target.expect("a table in a lake can be written");
+                target.address =
+                    target.address.with_option("primary-key", &declared.declared.key.join(","))?;
+                create_in_lake(Target { schemas: declared.stored_schema().into(), ..target }, settings)?;
+            }
+            _ => {
+                let table = Table::create(&declared.name, None, settings)?;
+                if sink()?.keeps_changelog {
+                    table.keep_changelog()?;
+                }
+            }
         }
         script.planner.catalog.save(declared)?;
     }
     let written = script.refreshes.iter().filter_map(|refresh| refresh.sink.embedded());
     written.into_iter().try_for_each(|name| Table::create(name, None, settings).map(drop))
+}
+
+fn is_new_in_lake(sink: &Sink) -> bool {
+    sink.lake.as_ref().is_some_and(|lake| lake.stored_key.is_none())
+}
+
+/// An output that is sealed without a record creates its table from the schema that it expects.
+fn create_in_lake(target: Target, settings: &Settings) -> Result<()> {
+    target.open(&Writer::Once, settings)?.seal().map(drop)
 }
 
 /// The outputs of some queries, each of which learns the number of its own.

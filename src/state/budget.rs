@@ -61,7 +61,7 @@ impl Budget {
         self.percent(25)
     }
 
-    /// The changes that are gathered into sorted runs, for all embedded tables.
+    /// The changes that are gathered into sorted runs, for all embedded tables or for one in a lake.
     pub fn table_runs(self) -> usize {
         self.percent(10)
     }

@@ -1,10 +1,10 @@
 //! File operations that survive a loss of power: a name is durable only once its folder is synced.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, fchown, lchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
@@ -145,6 +145,33 @@ fn owner_to_give(path: &Path) -> Option<(u32, u32)> {
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
     fs::rename(from, to).at("create", to)?;
     sync_dir(parent(to))
+}
+
+/// Puts a small file in place whole.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let staged = stage(path, bytes)?;
+    rename(&staged, path).inspect_err(|_| drop(remove(&staged)))
+}
+
+/// The same, unless there is a file already. Tells whether there was none.
+pub fn create(path: &Path, bytes: &[u8]) -> Result<bool> {
+    let staged = stage(path, bytes)?;
+    let linked = fs::hard_link(&staged, path);
+    remove(&staged)?;
+    match linked {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        linked => linked.at("create", path).and_then(|()| sync_dir(parent(path))).map(|()| true),
+    }
+}
+
+/// Writes `bytes` durably under a hidden name beside `path`.
+fn stage(path: &Path, bytes: &[u8]) -> Result<PathBuf> {
+    create_dir(parent(path))?;
+    let staged = parent(path).join(format!(".rtdw-run-{}.tmp", super::random_id()));
+    let written =
+        File::create_new(&staged).and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_data()));
+    written.at("write", path).inspect_err(|_| drop(remove(&staged)))?;
+    Ok(staged)
 }
 
 /// Removes a file if it is there. The removal is not synced.

@@ -77,7 +77,8 @@ class Trial:
                 time.sleep(0.05)
             if self.failures:
                 return
-            servers.kill_and_restart(name, rng.choice(servers.PROCESSES[name]))
+            server = SINKS[name].server
+            servers.kill_and_restart(server, rng.choice(servers.PROCESSES[server]))
             self.tally.add(self.tally.faults, (name, "server killed"))
             self.kills_left[name] -= 1
 

@@ -14,13 +14,15 @@ PROCESSES = {
     "redis": ["redis"],
     "hbase": ["master", "rest"],
     "hdfs": ["namenode", "datanode"],
+    "s3": ["minio"],
 }
 # One at a time, since two cores cannot start several JVMs within the jobs' patience.
 RESTARTING = threading.Lock()
 
 
 def port_of(server):
-    return urlsplit(os.environ[f"RTDW_TEST_{server.upper()}"]).port
+    name = "S3_ENDPOINT" if server == "s3" else server.upper()
+    return urlsplit(os.environ[f"RTDW_TEST_{name}"]).port
 
 
 def services(*arguments):

@@ -1,11 +1,12 @@
 """Each kind of output: its address for a job, which leads through a proxy, and how it is read back.
 
-Reading goes straight to the server or the files. Only an embedded table is read by rtdw, since no
-other program knows its layout.
+Reading goes straight to the server or the files. An embedded table is read by rtdw, since no other
+program knows its layout. So are S3 and Paimon, whose readers `tests/lake` compares with others.
 """
 
 import base64
 import json
+import os
 import struct
 import subprocess
 import urllib.error
@@ -193,6 +194,53 @@ class HDFS(Sink):
         return records
 
 
+def query(address):
+    return parse_lines(
+        subprocess.run(["table-query", address], check=True, capture_output=True, text=True).stdout
+    )
+
+
+class S3(Sink):
+    server = "s3"
+    keeps_order = False
+    PLACE = "s3://test/{name}/?endpoint=http://{host}"
+
+    def __init__(self, plan):
+        super().__init__(plan)
+        os.environ.update(AWS_ACCESS_KEY_ID="testkey", AWS_SECRET_ACCESS_KEY="testsecret")
+
+    def address(self, folder, name):
+        return f"{self.PLACE.format(name=name, host=self.place)}&{PATIENCE}"
+
+    def read(self, folder, name):
+        return query(self.PLACE.format(name=name, host=f"{LOOPBACK}:{port_of('s3')}"))
+
+
+# So few of each that a short job compacts and expires.
+EAGER = (
+    "num-sorted-run.compaction-trigger=3&snapshot.num-retained.min=2&snapshot.num-retained.max=2"
+)
+
+
+class Paimon(Sink):
+    workloads = [Changes, Sums, Visitors]
+
+    def address(self, folder, name):
+        return f"paimon:{folder}/out?iceberg=true&{EAGER}"
+
+    def read(self, folder, name):
+        return query(f"paimon:{folder}/out")
+
+
+class PaimonOnS3(S3):
+    workloads = [Changes, Sums, Visitors]
+    keeps_order = True
+    PLACE = "paimon:s3://test/{name}?endpoint=http://{host}"
+
+    def address(self, folder, name):
+        return f"{super().address(folder, name)}&{EAGER}"
+
+
 SINKS = {
     "file": File,
     "directory": Directory,
@@ -203,4 +251,7 @@ SINKS = {
     "redis": Redis,
     "hbase": HBase,
     "hdfs": HDFS,
+    "s3": S3,
+    "paimon": Paimon,
+    "paimon-s3": PaimonOnS3,
 }

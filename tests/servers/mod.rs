@@ -12,6 +12,7 @@ mod outages;
 mod proxy;
 mod redis;
 mod refusals;
+mod s3;
 mod settings;
 mod stored;
 mod streams;

@@ -59,6 +59,13 @@ impl Command {
         let mut command = std::process::Command::new(&words[0]);
         command.args(&words[1..]).current_dir(dir).stdin(std::process::Stdio::null());
         command.env("PATH", path).env("RTDW_HOME", dir.join("warehouse")).env("RTDW_TZ", "UTC");
+        // No test may reach Amazon, or use a developer's keys.
+        let endpoint = std::env::var("RTDW_TEST_S3_ENDPOINT").unwrap_or("http://127.0.0.1:9".to_owned());
+        command.env("AWS_ENDPOINT_URL_S3", endpoint).env("AWS_EC2_METADATA_DISABLED", "true");
+        command.env("AWS_ACCESS_KEY_ID", "testkey").env("AWS_SECRET_ACCESS_KEY", "testsecret");
+        command.env("AWS_CONFIG_FILE", dir.join(".aws/config"));
+        command.env("AWS_SHARED_CREDENTIALS_FILE", dir.join(".aws/credentials"));
+        command.env_remove("AWS_PROFILE").env_remove("AWS_SESSION_TOKEN").env_remove("RTDW_LAKE");
         Command { line: line.to_owned(), command }
     }
 

@@ -78,7 +78,7 @@ pub fn follow_until(job: &mut super::Running, what: &str, mut done: impl FnMut()
 }
 
 /// Makes a test of each listed function for each backend, in a module of the backend's name.
-/// All but `embedded` need their server.
+/// All but `embedded` and `paimon` need their server.
 macro_rules! for_backends {
     ($($backend:ident),+; $tests:tt) => {
         $(for_backends!(@module $backend $tests);)+
@@ -86,6 +86,11 @@ macro_rules! for_backends {
     (@module embedded [$($test:ident),+ $(,)?]) => {
         mod embedded {
             $(#[test] fn $test() { super::$test("embedded") })+
+        }
+    };
+    (@module paimon [$($test:ident),+ $(,)?]) => {
+        mod paimon {
+            $(#[test] fn $test() { super::$test("paimon") })+
         }
     };
     (@module $backend:ident [$($test:ident),+ $(,)?]) => {

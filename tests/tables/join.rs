@@ -7,7 +7,7 @@ use crate::support::samples::{lines, resources};
 use crate::support::servers::for_backends;
 use crate::support::{Dir, for_seeds, kill_at_every_point, records, wait_until};
 
-for_backends!(embedded, mysql, mariadb, redis, hbase; [
+for_backends!(embedded, mysql, mariadb, redis, hbase, paimon, paimon_s3; [
     it_agrees_with_a_nested_loop,
     a_follower_sees_the_dimension_change,
 ]);

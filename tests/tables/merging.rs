@@ -10,12 +10,17 @@ use crate::support::samples::{lines, resources};
 use crate::support::servers::for_backends;
 use crate::support::{Dir, for_seeds, kill_at_every_point, split_at_random};
 
-for_backends!(embedded, mysql, mariadb, redis, hbase; [
+for_backends!(embedded, mysql, mariadb, redis, hbase, paimon, paimon_s3; [
     each_engine_agrees_with_the_model,
-    a_killed_job_adds_each_change_once,
     writers_side_by_side_lose_nothing,
     a_job_notices_a_table_that_is_ahead_of_it,
 ]);
+
+/// A Paimon table has a changelog of its own, and its kills are in `lake`.
+mod with_changelog {
+    use super::{a_killed_job_adds_each_change_once, for_backends};
+    for_backends!(embedded, mysql, mariadb, redis, hbase; [a_killed_job_adds_each_change_once]);
+}
 
 const SUM: &str = "--key id --merge aggregation --agg a=sum";
 
@@ -66,7 +71,10 @@ fn each_engine_agrees_with_the_model(backend: &str) {
         (SUM, inserts),
     ];
     for_seeds(1, |rng| {
-        for (flags, ops) in engines {
+        // Paimon orders a partial update by groups of columns instead.
+        let is_refused =
+            |flags: &str| backend.starts_with("paimon") && flags.contains("partial-update --sequence");
+        for (flags, ops) in engines.into_iter().filter(|(flags, _)| !is_refused(flags)) {
             let dir = Dir::new();
             let table = table_on(backend);
             let log = changes(150, ops, rng);

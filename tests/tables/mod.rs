@@ -18,7 +18,12 @@ use crate::support::servers::{address_on, unique};
 
 /// A new table on `backend`.
 pub fn table_on(backend: &str) -> String {
-    if backend == "embedded" { format!("table:{}", unique()) } else { address_on(backend) }
+    match (backend, backend.strip_prefix("paimon_")) {
+        ("embedded", _) => format!("table:{}", unique()),
+        ("paimon", _) => format!("paimon:lake/{}", unique()),
+        (_, Some(volume)) => format!("paimon:{}", address_on(volume)),
+        _ => address_on(backend),
+    }
 }
 
 /// Without the tools' own fields or NULLs, which some servers do not store, and in a fixed order.

@@ -46,7 +46,11 @@ fn a_setting_that_would_change_the_result_is_refused() {
             .says("job.sql:1:5");
     }
     let catalog = "CREATE CATALOG c WITH ('type' = 'paimon', 'table-default.merge-engine' = 'first-row')";
-    with(catalog).fail("view-refresh job.sql", 2, "give each table its own 'merge-engine'");
+    with(&format!("{catalog}; USE CATALOG c; CREATE TABLE t (id INT)")).fail(
+        "view-refresh job.sql",
+        2,
+        "give each table its own 'merge-engine'",
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::{DAY, START, job_status, sorted};
-use crate::support::servers::{address_on, for_backends};
+use crate::support::servers::for_backends;
 use crate::support::{DRIVER_POINTS, Dir, Kills, for_seeds, split_at_random};
 
 /// The third of four days.
@@ -238,7 +238,7 @@ fn a_row_whose_later_change_is_gone_has_its_earlier_one_again() {
 /// The counts of one day are mended by another `--user`, and all of them by another `--by`.
 fn counts_take_mended_flags(backend: &str) {
     let dir = Dir::new();
-    let to = if backend == "embedded" { "table:counts".to_owned() } else { address_on(backend) };
+    let to = crate::tables::table_on(backend);
     dir.write(
         "in.csv",
         "stat_date,page,ip,uid\n2026-01-02,x,1,a\n2026-01-02,x,1,b\n2026-01-03,x,1,a\n2026-01-03,y,1,b\n",
@@ -256,7 +256,7 @@ fn counts_take_mended_flags(backend: &str) {
     dir.run(&count("--user uid --by stat_date --by stat_date,page"));
     assert_eq!(uv(), "uv\n1\n1\n1\n1\n2\n");
 
-    if backend != "embedded" {
+    if !["embedded", "paimon"].contains(&backend) {
         dir.fail("warehouse-admin rewind dm --from start", 1, "--allow-truncate");
     }
     dir.run("warehouse-admin rewind dm --from start --allow-truncate");
@@ -264,4 +264,4 @@ fn counts_take_mended_flags(backend: &str) {
     assert_eq!(uv(), "uv\n2\n2\n2\n2\n");
 }
 
-for_backends!(embedded, mysql, redis, hbase; [counts_take_mended_flags]);
+for_backends!(embedded, mysql, redis, hbase, paimon; [counts_take_mended_flags]);

@@ -118,6 +118,29 @@ fn an_address_keeps_its_server_s_options_and_stays_text_in_sql() {
 }
 
 #[test]
+fn a_lake_has_the_same_marts() {
+    let shop = Shop::new();
+    let clean = Shop::new();
+    let in_lake =
+        |line: &str| assert_eq!(shop.script(line).env("RTDW_MODE", "lake").run().exits(0).stderr, "");
+    in_lake("run.sh nightly minutely");
+    clean.run_quietly("run.sh nightly minutely");
+    for shop in [&shop, &clean].iter() {
+        shop.add_traffic("2026-01-02");
+    }
+    in_lake("run.sh minutely app-report");
+    clean.run_quietly("run.sh minutely");
+    for name in Shop::MARTS {
+        let expected = crate::tables::rows(&clean.0, &format!("table:dm_{name}"));
+        for format in ["paimon", "iceberg"] {
+            let mart = format!("{format}:{}/dm.db/dm_{name}", shop.0.path("warehouse/lake").display());
+            assert_eq!(crate::tables::rows(&shop.0, &mart), expected, "{mart}");
+        }
+    }
+    assert!(shop.0.path("warehouse/lake/dwd.db/dwd_order_facts/schema").exists());
+}
+
+#[test]
 #[ignore = "needs servers"]
 fn dimensions_in_hbase_give_the_same_marts() {
     let shop = Shop::new();

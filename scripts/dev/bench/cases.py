@@ -7,6 +7,7 @@ from binlog import binlog
 from dimension import dimension
 from follow import follow
 from jobs import stream, table
+from lake import lake
 from large_state import load, refresh
 from measure import print_header
 from memory import memory
@@ -16,7 +17,7 @@ from servers import hbase, kafka, mysql, redis
 from traffic import traffic
 from views import flink
 
-USUAL = [parse, uv, diff, check, traffic, binlog, load, flink, nexmark, stream, table]
+USUAL = [parse, uv, diff, check, traffic, binlog, load, flink, nexmark, stream, table, lake]
 SERVERS = [kafka, mysql, redis, hbase]
 
 

@@ -29,8 +29,10 @@ def main(script: str, parallelism: str, *jars: str) -> None:
     config.set_string("parallelism.default", parallelism)
     if jars:
         config.set_string("pipeline.jars", ";".join(Path(jar).resolve().as_uri() for jar in jars))
-    env = import_module("pyflink.table").TableEnvironment.create(config)
     *tables, insert = Path(script).read_text().removesuffix(";\n").split(";\n")
+    while tables and tables[0].startswith("SET "):
+        config.set_string(*tables.pop(0).removeprefix("SET ").split("="))
+    env = import_module("pyflink.table").TableEnvironment.create(config)
     for table in tables:
         env.execute_sql(table)
     result = env.execute_sql(insert).get_job_client().get_job_execution_result().result()

@@ -134,7 +134,7 @@ impl Dimension {
         let columns: Vec<_> = on.iter().map(|item| item.source.clone()).collect();
         let settings = plan.settings.clone();
         let mut remote = None;
-        if table.is_none() && address.is_table() && !is_retyped {
+        if table.is_none() && address.abilities().has_lookups && !is_retyped {
             let lookup = table::Lookup::open(&address, separator, &settings)?;
             if needs_versions {
                 lookup.require_versions()?;

@@ -24,7 +24,7 @@ use rtdw::record::{Selection, time};
 #[derive(clap::Parser)]
 #[command(name = "table-query")]
 struct Args {
-    /// table:NAME, a table on a server, or a file or directory of rows
+    /// table:NAME, a table on a server or in a lake, or a file or directory of rows
     #[arg(value_name = "TABLE")]
     table: String,
 
@@ -120,7 +120,7 @@ fn table_address(args: &Args, query: &Query) -> Result<Address> {
         && check_name("table", &args.table).is_ok()
         && !std::path::Path::new(&args.table).exists();
     let mut address = if is_bare_name {
-        Address::of(Place::Table(args.table.clone()))
+        Address::parse(&format!("table:{}", args.table))?
     } else {
         args.format.address(&args.table)?
     };
@@ -139,6 +139,9 @@ fn open(
     if address.server().is_some() && address.is_table() {
         return open_on_server(address, as_of, args, query, settings);
     }
+    if address.folder().is_some() {
+        return open_in_folder(address, as_of, args, query, settings);
+    }
     let Place::Table(name) = &address.place else {
         ensure!(
             args.key.is_empty() && args.as_of.is_none(),
@@ -155,6 +158,25 @@ fn open(
     let starts = keys::encode(&args.key, reader.meta.key.as_deref().unwrap_or_default())?;
     let rows = TableSource::new(table, starts, as_of.unwrap_or_else(time::now), settings)?;
     Ok((Inputs::of(&address.id(), rows)?.retyped_by(&[address], settings)?, reader.schema()?))
+}
+
+/// Such a table has snapshots in place of each row's versions.
+fn open_in_folder(
+    address: &Address,
+    as_of: Option<time::Millis>,
+    args: &Args,
+    query: &Query,
+    settings: &Settings,
+) -> Result<(Inputs, Option<Schema>)> {
+    let mut address = address.clone();
+    if let Some(time) = as_of {
+        address = address.with_option("scan.timestamp-millis", &time.to_string())?;
+    }
+    if !args.key.is_empty() {
+        ensure!(address.abilities().has_lookups, "{address} has no primary key; use --where");
+        return open_on_server(&address, None, args, query, settings);
+    }
+    Ok((Inputs::open(&[address], &Default::default(), settings)?, None))
 }
 
 fn open_on_server(

@@ -121,6 +121,7 @@ fn rules(args: &Args) -> Result<Rules> {
     }
     Ok(Rules {
         key: Column::list("--key", &args.key),
+        needs_key: true,
         rowkey_separator: args.rowkey_separator.clone(),
         engine: args.merge,
         aggregates: args

@@ -33,6 +33,10 @@ struct Args {
     #[arg(long, requires = "job", conflicts_with = "full")]
     unedited: bool,
 
+    /// Create new paimon tables as Paimon's own files, which Flink and Spark can read
+    #[arg(long, env = "RTDW_LAKE", value_parser = clap::builder::FalseyValueParser::new())]
+    lake: bool,
+
     /// Print the plan, the state that it keeps and the line for a crontab, and run nothing
     #[arg(long)]
     explain: bool,
@@ -66,8 +70,13 @@ fn main() -> ExitCode {
 fn run(args: Args) -> Result<Outcome> {
     let plan = args.job.plan(&args.common)?;
     allocator::keep_within(plan.settings.memory_bytes);
-    let mut options =
-        Options { to: None, is_final: args.is_final, is_full: args.full, is_unedited: args.unedited };
+    let mut options = Options {
+        to: None,
+        is_final: args.is_final,
+        is_full: args.full,
+        is_unedited: args.unedited,
+        creates_in_lake: args.lake,
+    };
     if args.output.is_given() || args.is_final {
         options.to = Some(args.output.address()?);
     }

@@ -10,7 +10,7 @@ use rtdw::record::time::{DAY, HOUR, Millis};
 const MINUTE: Millis = 60_000;
 
 /// The variables that bear on a run, and hold no secret. Cron sets none of them.
-const VARIABLES: [&str; 5] = ["RTDW_TZ", "TZ", "RTDW_KAFKA_CONFIG", "RTDW_MAX_FUTURE", "TMPDIR"];
+const VARIABLES: [&str; 6] = ["RTDW_TZ", "TZ", "RTDW_LAKE", "RTDW_KAFKA_CONFIG", "RTDW_MAX_FUTURE", "TMPDIR"];
 
 /// A word as the shell must see it in a crontab, where `%` ends a command.
 fn quoted(word: &str) -> String {
@@ -54,7 +54,7 @@ fn arguments() -> (Vec<String>, String) {
             "--to" | "--rejects" => {
                 let text = value.or_else(|| given.next()).unwrap_or_default();
                 let shown = match Address::parse(&text) {
-                    Ok(address) if address.server().is_none() => text,
+                    Ok(address) if address.host().is_none() => text,
                     Ok(address) => address.saved(),
                     Err(_) => "ADDRESS".to_owned(),
                 };

@@ -120,6 +120,18 @@ impl Chunk {
         result
     }
 
+    /// Replaces the content with rows that are not spelt yet.
+    #[cfg(feature = "columnar")]
+    pub(crate) fn refill_with_rows(
+        &mut self,
+        origin: &Arc<Origin>,
+        first_row: u64,
+        rows: Box<dyn super::block::Columns>,
+    ) {
+        self.refill(origin, first_row, |_| ());
+        self.block = Some(Block::new(rows));
+    }
+
     /// Forgets all that was known of the last content.
     pub(super) fn begin(&mut self, origin: &Arc<Origin>) {
         self.unpacked.take();

@@ -5,7 +5,7 @@
 //! JSON, as `delimited` cells under a `header`, as change `messages`, or from a `block` of `columnar` values. A
 //! record borrows from its chunk, so nothing is copied.
 
-mod block;
+pub(crate) mod block;
 mod chunk;
 pub mod columnar;
 mod comma_number;

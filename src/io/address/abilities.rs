@@ -37,6 +37,12 @@ pub struct Abilities {
     pub finds_rows_by_rowkey: bool,
     /// Whether it stores instants, which come as the clock of `--tz` showed them.
     pub gives_local_times: bool,
+    /// Whether it is a table of files in a folder. Each commit is then a snapshot, which can be read again.
+    pub lies_in_folder: bool,
+    /// Whether a job can read the table's rows, and then its changes.
+    pub has_changelog: bool,
+    /// Whether the table's rows can be fetched by key, without reading the others.
+    pub has_lookups: bool,
 }
 
 impl Abilities {
@@ -53,6 +59,9 @@ impl Abilities {
             takes_records_back: true,
             finds_rows_by_rowkey: false,
             gives_local_times: false,
+            lies_in_folder: false,
+            has_changelog: false,
+            has_lookups: matches!(holds, Holds::Table),
         }
     }
 }
@@ -66,6 +75,7 @@ impl Address {
             Place::Stream(_) => in_home(Holds::Stream),
             Place::Table(_) => in_home(Holds::Table),
             Place::Server(server) => server.scheme.abilities,
+            Place::Folder(folder) => folder.scheme.abilities,
         }
     }
 

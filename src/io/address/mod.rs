@@ -1,11 +1,13 @@
 //! The one spelling of every input and output: `PLACE[?name=value&...]`.
 //!
-//! A place is stdio, a path, a name under `--home`, or something on a `server`. Each system registers the
-//! `scheme` that its servers are spelt with, and that says what `abilities` they have.
+//! A place is stdio, a path, a name under `--home`, something on a `server`, or a table in a `folder`. Each system
+//! registers the `scheme` that its addresses are spelt with, and that says what `abilities` they have.
 //!
 //! Invariant: an address that parses can be shown and saved, since neither spelling holds a password.
 
 mod abilities;
+pub mod alias;
+mod folder;
 mod mistyped;
 pub mod partitions;
 mod scheme;
@@ -18,6 +20,8 @@ use std::path::{Path, PathBuf};
 
 pub use abilities::{Abilities, Holds};
 use anyhow::{Context, Result, ensure};
+pub use folder::TableFolder;
+use percent_encoding::{AsciiSet, CONTROLS};
 pub use scheme::{Scheme, list as list_schemes, register_schemes};
 pub use server::Server;
 
@@ -30,6 +34,9 @@ use crate::record::time::{Millis, parse_duration};
 /// The longest name of a job, stream or table.
 const MAX_NAME_BYTES: usize = 200;
 
+/// What must be escaped in an option's name or value.
+const IN_OPTIONS: &AsciiSet = &CONTROLS.add(b'%').add(b'&').add(b'=').add(b'@').add(b'?');
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Place {
     Stdio,
@@ -38,6 +45,7 @@ pub enum Place {
     Stream(String),
     Table(String),
     Server(Box<Server>),
+    Folder(Box<TableFolder>),
 }
 
 #[derive(Clone, Debug)]
@@ -55,7 +63,10 @@ pub struct Address {
 impl Address {
     pub fn parse(text: &str) -> Result<Address> {
         let (place, mut options) = split_options(text);
-        let place = if let Some((scheme, rest)) = split_scheme(text) {
+        let place = if let Some((folder, own_options)) = TableFolder::parse(text)? {
+            options = own_options;
+            Place::Folder(Box::new(folder))
+        } else if let Some((scheme, rest)) = split_scheme(text) {
             let server;
             (server, options) = Server::parse(scheme, rest, true)?;
             Place::Server(Box::new(server))
@@ -66,7 +77,12 @@ impl Address {
         } else if let Some(name) = place.strip_prefix("stream:") {
             Place::Stream(check_template("stream", name)?)
         } else if let Some(name) = place.strip_prefix("table:") {
-            Place::Table(check_template("table", name)?)
+            let name = check_template("table", name)?;
+            if let Some(elsewhere) = alias::find(&name)? {
+                let separator = if elsewhere.contains('?') { '&' } else { '?' };
+                return Address::parse(&format!("{elsewhere}{separator}{options}"));
+            }
+            Place::Table(name)
         } else {
             ensure!(!place.is_empty(), "an address is empty; use -, a path, stream:NAME or table:NAME");
             refuse_server_like(text)?;
@@ -76,7 +92,7 @@ impl Address {
         for (name, value) in pairs(options) {
             address.set(name, &value).with_context(|| format!("option {} of {address}", shown(name)))?;
         }
-        address.options = options.to_owned();
+        address.options = options.trim_end_matches('&').to_owned();
         Ok(address)
     }
 
@@ -86,13 +102,29 @@ impl Address {
         Ok(Address::of(Place::Path(text.into())))
     }
 
+    /// A table of a system that is known to be registered, in a local folder whose name may have a `?`.
+    pub fn of_table_folder(scheme: &str, path: &Path) -> Address {
+        let scheme = scheme::find(scheme).expect("the scheme is registered");
+        let place = Place::Path(path.components().collect());
+        Address::of(Place::Folder(Box::new(TableFolder { scheme, place, options: Default::default() })))
+    }
+
     pub fn of(place: Place) -> Address {
         let (format, partitions, options) = Default::default();
         Address { place, format, partitions, keep: None, skip_expired: false, options }
     }
 
+    /// The same address with one more option.
+    pub fn with_option(mut self, name: &str, value: &str) -> Result<Address> {
+        self.set(name, value)?;
+        let separator = if self.options.is_empty() { "" } else { "&" };
+        let [name, value] = [name, value].map(|text| percent_encoding::utf8_percent_encode(text, IN_OPTIONS));
+        self.options += &format!("{separator}{name}={value}");
+        Ok(self)
+    }
+
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        if let Place::Server(server) = &mut self.place
+        if let Some(server) = self.host_mut()
             && server.set(name, value)?
         {
             if name == "types" {
@@ -105,6 +137,13 @@ impl Address {
                     self.format.set(name, &sized.join(","))?;
                 }
             }
+            return Ok(());
+        }
+        if let Place::Folder(folder) = &mut self.place
+            && name != "types"
+        {
+            let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
+            folder.options.insert(name.into_owned(), value.to_owned());
             return Ok(());
         }
         match name {
@@ -139,19 +178,54 @@ impl Address {
         }
     }
 
+    pub fn folder(&self) -> Option<&TableFolder> {
+        match &self.place {
+            Place::Folder(folder) => Some(folder),
+            _ => None,
+        }
+    }
+
+    /// The server that it is on, or that its folder is on.
+    pub fn host(&self) -> Option<&Server> {
+        match self.folder().map_or(&self.place, |folder| &folder.place) {
+            Place::Server(server) => Some(server),
+            _ => None,
+        }
+    }
+
+    pub fn host_mut(&mut self) -> Option<&mut Server> {
+        match self.inner_place() {
+            Place::Server(server) => Some(server),
+            _ => None,
+        }
+    }
+
+    /// The place of its folder, if it has one, and otherwise its own.
+    fn inner_place(&mut self) -> &mut Place {
+        match &mut self.place {
+            Place::Folder(folder) => &mut folder.place,
+            place => place,
+        }
+    }
+
     /// Names the place whatever the working directory is. Job state is filed under it.
     pub fn id(&self) -> String {
         match &self.place {
             Place::Path(path) => {
                 std::path::absolute(path).unwrap_or_else(|_| path.clone()).display().to_string()
             }
+            Place::Folder(folder) => folder.spelt(folder.address().id()),
             _ => self.to_string(),
         }
     }
 
     /// Text that a later run can parse to reach the same place in the same way.
     pub fn saved(&self) -> String {
-        let place = self.server().map_or_else(|| self.id(), Server::with_user);
+        let place = match &self.place {
+            Place::Server(server) => server.with_user(),
+            Place::Folder(folder) => folder.spelt(folder.address().saved()),
+            _ => self.id(),
+        };
         if self.options.is_empty() { place } else { format!("{place}?{}", self.options) }
     }
 }
@@ -164,6 +238,7 @@ impl fmt::Display for Address {
             Place::Stream(name) => write!(f, "stream:{name}"),
             Place::Table(name) => write!(f, "table:{name}"),
             Place::Server(server) => server.fmt(f),
+            Place::Folder(folder) => f.write_str(&folder.spelt(folder.address())),
         }
     }
 }

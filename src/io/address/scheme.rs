@@ -14,6 +14,7 @@ pub struct Scheme {
     pub listed: &'static str,
     /// What an error shows of a whole address.
     pub form: &'static str,
+    /// 0 if what stands for the host is a bucket. That has no port, and needs no path.
     pub port: u16,
     pub has_many_hosts: bool,
     /// Whether `NAME://HOST` takes no path, and `NAME:PATH` stands for local files.

@@ -64,10 +64,13 @@ impl Server {
     /// Parses what follows `scheme://`. Returns the options too, which the address then sets one by one.
     pub(super) fn parse<'a>(scheme: &str, rest: &'a str, needs_path: bool) -> Result<(Server, &'a str)> {
         let scheme = scheme.to_lowercase();
-        let Some(traits) = scheme::find(&scheme) else {
+        let Some(traits) = scheme::find(&scheme).filter(|traits| !traits.abilities.lies_in_folder) else {
             // What stands before a colon may be a login.
             let scheme = scheme.split_once(':').map_or(scheme.as_str(), |(first, _)| first);
-            bail!("{scheme}:// addresses are not supported; the servers are {}", scheme::list(|_| true));
+            bail!(
+                "{scheme}:// addresses are not supported; the servers are {}",
+                scheme::list(|traits| !traits.abilities.lies_in_folder)
+            );
         };
         let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
         ensure!(
@@ -79,8 +82,13 @@ impl Server {
         let (rest, options) = rest.split_once('?').unwrap_or((rest, ""));
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
         let hosts: Option<Vec<_>> = hosts.split(',').map(|host| parse_host(host, traits.port)).collect();
-        let is_path_right =
-            if traits.has_local_form { path.is_empty() } else { !path.is_empty() || !needs_path };
+        let is_bucket = traits.port == 0;
+        let hosts = hosts.filter(|hosts| !is_bucket || hosts[0].1 == 0);
+        let is_path_right = if traits.has_local_form {
+            path.is_empty()
+        } else {
+            !path.is_empty() || !needs_path || is_bucket
+        };
         let hosts = hosts.filter(|hosts| is_path_right && (traits.has_many_hosts || hosts.len() == 1));
         let server = Server {
             uses_tls: scheme != traits.names[0],
@@ -159,8 +167,11 @@ impl Server {
         }
     }
 
-    /// `HOST:PORT[,HOST:PORT]`.
+    /// `HOST:PORT[,HOST:PORT]`, or a bucket.
     pub fn authority(&self) -> String {
+        if let ([(bucket, _)], 0) = (&self.hosts[..], self.scheme.port) {
+            return bucket.clone();
+        }
         self.hosts.iter().map(|(host, port)| format!("{host}:{port}")).collect::<Vec<_>>().join(",")
     }
 

@@ -40,6 +40,7 @@ impl Address {
             Place::Path(path) => path.display().to_string(),
             Place::Stream(name) | Place::Table(name) => name.clone(),
             Place::Server(server) => server.path(),
+            Place::Folder(folder) => folder.address().name(),
         }
     }
 
@@ -61,9 +62,9 @@ impl Address {
         let is_ascii = self.abilities().needs_ascii_names;
         let name = fill(&self.name(), db, table, is_ascii);
         let mut address = self.clone();
-        match &mut address.place {
+        match address.inner_place() {
             _ if !self.is_template() => {}
-            Place::Stdio => {}
+            Place::Stdio | Place::Folder(_) => {}
             Place::Path(path) => *path = name.into(),
             Place::Stream(own) | Place::Table(own) => *own = name,
             Place::Server(server) => server.set_path(&name),

@@ -15,10 +15,12 @@ const MAX_FOLDERS: usize = 8;
 
 fn warning(dir: &Path, kind: &str) -> String {
     let shown = if dir == Path::new("") { Path::new(".") } else { dir };
-    format!(
-        "{} is {kind} table, and its log is not read, so updated and deleted rows come too; export the table to plain files",
-        shown.display()
-    )
+    let shown = shown.display();
+    let cure = match kind.split(' ').nth(1) {
+        Some(format @ ("Paimon" | "Iceberg")) => format!("read {}:{shown}", format.to_lowercase()),
+        _ => "export the table to plain files".to_owned(),
+    };
+    format!("{shown} is {kind} table, and its log is not read, so updated and deleted rows come too; {cure}")
 }
 
 /// For a folder that is being listed anyway.

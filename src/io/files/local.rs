@@ -1,7 +1,7 @@
 //! The volume of this machine's own files.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Seek};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -113,6 +113,35 @@ impl Volume for Local {
 
     fn sweep(&self, staging: &Staging, _: &Path) -> Result<()> {
         staging.sweep()
+    }
+
+    fn read(&self, path: &Path, part: Option<Range<u64>>) -> Result<Option<Vec<u8>>> {
+        let Some(file) = unless_gone(File::open(path)).at("open", path)? else { return Ok(None) };
+        let mut bytes = Vec::new();
+        Part(Arc::new(file), part.unwrap_or(0..u64::MAX)).read_to_end(&mut bytes).at("read", path)?;
+        Ok(Some(bytes))
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        durable::replace(path, bytes)
+    }
+
+    fn create(&self, path: &Path, bytes: &[u8]) -> Result<bool> {
+        durable::create(path, bytes)
+    }
+
+    fn upload(&self, path: &Path, mut file: &File) -> Result<()> {
+        durable::create_dir(durable::parent(path))?;
+        let mut copy = File::create_new(path).at("create", path)?;
+        file.rewind()
+            .and_then(|()| io::copy(&mut file, &mut copy))
+            .and_then(|_| copy.sync_data())
+            .at("write", path)?;
+        durable::sync_dir(durable::parent(path))
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        durable::remove(path)
     }
 }
 

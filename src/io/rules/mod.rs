@@ -55,6 +55,8 @@ pub struct Merging {
 pub struct Rules {
     /// Overrides the records' `_key`.
     pub key: Vec<Column>,
+    /// Whether a table must have a key, though its system has tables without one.
+    pub needs_key: bool,
     pub rowkey_separator: Option<String>,
     pub engine: Engine,
     pub aggregates: Vec<(Column, Aggregate)>,

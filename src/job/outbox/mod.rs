@@ -115,9 +115,8 @@ impl Outbox {
         finish: impl FnOnce(&mut dyn Sink) -> Result<T>,
     ) -> Result<T> {
         let mut saved = Address::parse(&self.checkpoint.outputs[id].address)?;
-        if let (Place::Server(server), Some((Target { address, .. }, _))) =
-            (&mut saved.place, self.sinks.first())
-            && let Some(main) = address.server()
+        if let (Some(server), Some((Target { address, .. }, _))) = (saved.host_mut(), self.sinks.first())
+            && let Some(main) = address.host()
         {
             server.borrow_password(main);
         }

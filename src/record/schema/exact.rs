@@ -44,7 +44,10 @@ impl Type {
                 Scalar::Count(integer(trimmed).filter(|whole| (-limit..limit).contains(whole))?)
             }
             Type::Float | Type::Double => Scalar::Float(float(trimmed, *self == Type::Float)?),
-            Type::Decimal(precision, scale) => decimal(trimmed, precision, scale)?,
+            Type::Decimal(precision, scale) => match short_decimal(trimmed, precision, scale) {
+                Some(count) => Scalar::Count(count),
+                None => decimal(trimmed, precision, scale)?,
+            },
             Type::Date => {
                 let nanos = on_the_clock(trimmed, zone).filter(|nanos| nanos % NANOS_PER_DAY == 0)?;
                 Scalar::Count(nanos / NANOS_PER_DAY)
@@ -271,6 +274,31 @@ fn float(text: &str, is_single: bool) -> Option<f64> {
         .then_some(number)
 }
 
+/// The digits of a decimal as most are written, in one pass. `None` leaves it to the general way.
+#[inline]
+fn short_decimal(text: &str, precision: u8, scale: u8) -> Option<i128> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    if !(1..=18).contains(&unsigned.len()) || precision > 38 || !unsigned[0].is_ascii_digit() {
+        return None;
+    }
+    let mut digits = 0_u64;
+    let mut point = None;
+    for (at, &byte) in unsigned.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = 10 * digits + u64::from(byte - b'0'),
+            b'.' if point.is_none() => point = Some(at),
+            _ => return None,
+        }
+    }
+    let whole_digits = point.unwrap_or(unsigned.len());
+    let missing = usize::from(scale).checked_sub(point.map_or(0, |point| unsigned.len() - point - 1))?;
+    if whole_digits + usize::from(scale) > usize::from(precision) {
+        return None;
+    }
+    let count = i128::from(digits) * 10_i128.pow(missing as u32);
+    Some(if unsigned.len() < text.len() { -count } else { count })
+}
+
 fn decimal(text: &str, precision: u8, scale: u8) -> Option<Scalar<'static>> {
     let expanded;
     let mut plain = text;
@@ -400,6 +428,28 @@ mod tests {
         ] {
             assert_eq!(respelt(ty, text).as_deref(), Some(json), "{ty} {text}");
         }
+    }
+
+    #[test]
+    fn the_short_way_to_a_decimal_agrees_with_the_general_one() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut agreed = 0;
+        for _ in 0..50_000 {
+            let text: String = (0..rng.usize(..21))
+                .filter_map(|_| rng.choice("0001234567899999.-".as_bytes()))
+                .map(|&byte| byte as char)
+                .collect();
+            let precision = rng.u8(1..=40);
+            let scale = rng.u8(..=precision);
+            if let Some(count) = short_decimal(&text, precision, scale) {
+                assert!(
+                    matches!(decimal(&text, precision, scale), Some(Scalar::Count(own)) if own == count),
+                    "{text}"
+                );
+                agreed += 1;
+            }
+        }
+        assert!(agreed > 1000);
     }
 
     #[test]

@@ -1,14 +1,12 @@
 //! Embedded tables under Paimon's options, and the `rtdw` connector, which takes any address.
 
-use std::path::Path;
-
 use anyhow::Result;
 
 use super::options::Options;
 use super::{Connector, Flow, Input, Sink, Source, Style, inert};
 use crate::format::choice;
 use crate::io::rules::{Engine, Rules};
-use crate::io::{Address, Place, check_name};
+use crate::io::{Address, Place};
 use crate::record::Column;
 use crate::sql::syntax::refuse;
 
@@ -58,30 +56,17 @@ fn table(options: &mut Options, name: &str, address: Address) -> Result<Connecto
     })
 }
 
-/// Whether Paimon has a table there, or may have one where it cannot be seen.
-fn may_be_paimons(path: &str) -> bool {
-    let local = path.trim_start_matches("file://").trim_start_matches("file:");
-    local.contains("://") || Path::new(local).join("schema").exists()
-}
-
-pub fn paimon(options: &mut Options, name: &str) -> Result<Connector> {
-    let name = check_name("table", name).map_err(|error| error.context(options.table.name.at))?;
+pub fn paimon(options: &mut Options, name: &str, warning: Option<&str>) -> Result<Connector> {
     options.choice("scan.mode", "default latest-full")?;
+    options.accept(&["path"]);
     options.accept(inert::PAIMON);
     options.accept(inert::ROLLING);
-    // A refresh keeps every partition of a materialized table up to date, so none has to be picked by its date.
-    for column in &options.table.partitions {
-        options.accept(&[&format!("partition.fields.{column}.date-formatter")]);
+    options.accept_partition_formats();
+    if let Some(warning) = warning {
+        options.warn_reader(warning);
+        options.warn_writer(warning);
     }
-    if let Some(path) = options.text("path").filter(|path| may_be_paimons(path)) {
-        let path = path.rsplit('@').next().unwrap_or_default();
-        let warning = format!(
-            "{name} is an embedded table, and Paimon's files at {path} are not touched; remove 'path'"
-        );
-        options.warn_reader(&warning);
-        options.warn_writer(&warning);
-    }
-    table(options, &name, Address::of(Place::Table(name.clone())))
+    table(options, name, Address::of(Place::Table(name.to_owned())))
 }
 
 pub fn address(options: &mut Options) -> Result<Connector> {

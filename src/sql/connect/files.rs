@@ -15,7 +15,7 @@ pub fn filesystem(options: &mut Options) -> Result<Connector> {
     let address =
         if text.contains("://") { options.address(text)? } else { Address::of(Place::Path(text.into())) };
     if !address.is_files() && address.server().is_some() {
-        refuse!(path.at, "'path' is a local path, or a webhdfs:// address");
+        refuse!(path.at, "'path' is a local path, or a webhdfs:// or s3:// address");
     }
     options.accept(inert::FILESYSTEM);
     options.accept(inert::ROLLING);

@@ -15,6 +15,7 @@ mod hbase;
 mod inert;
 mod jdbc;
 mod kafka;
+mod lake;
 mod mysql_cdc;
 mod options;
 
@@ -22,6 +23,7 @@ use anyhow::Result;
 pub use filter::TableFilter;
 pub use generator::Generator;
 pub use hbase::imply_key;
+pub use lake::{ID, LakeSink, Placement, Placer, Warehouse};
 use options::{Options, Warnings};
 
 use crate::format::{Format, cdc};
@@ -43,7 +45,7 @@ pub enum Flow {
 
 #[expect(clippy::large_enum_variant, reason = "a script has only a few of these")]
 pub enum Input {
-    /// Files, a stream, a log, or a table on a server, which is read once.
+    /// Files, a stream, a log, or a table outside the home. One without a changelog is read once.
     Address(Address),
     /// An embedded table's rows, and then its changes.
     Table(String),
@@ -87,6 +89,7 @@ pub struct Sink {
     pub style: Style,
     /// Whether the table's own changelog is kept from the start.
     pub keeps_changelog: bool,
+    pub lake: Option<LakeSink>,
     pub json: json::Style,
     /// Without it, CSV has an array or a row as JSON.
     pub csv_lists: Option<csv::Lists>,
@@ -119,6 +122,7 @@ impl Sink {
         target: None,
         style: Style::Changes,
         keeps_changelog: false,
+        lake: None,
         json: json::Style::PLAIN,
         csv_lists: None,
     };
@@ -142,7 +146,7 @@ impl Connector {
     };
 
     /// `name` is the table's, with its database. Every option must be one that is honoured or has no bearing.
-    pub fn of(table: &Table, name: &str, settings: &Settings) -> Result<Connector> {
+    pub fn of(table: &Table, name: &str, placement: &Placement, settings: &Settings) -> Result<Connector> {
         let mut options = Options::new(table);
         let kind =
             options.take("connector").map_or("paimon".into(), |connector| connector.value.to_lowercase());
@@ -153,8 +157,11 @@ impl Connector {
             "mysql-cdc" => mysql_cdc::table(&mut options, &settings.run_zone)?,
             "jdbc" => jdbc::table(&mut options, &settings.run_zone)?,
             hbase::NAME => hbase::table(&mut options)?,
-            "paimon" => embedded::paimon(&mut options, name)?,
-            "rtdw" => embedded::address(&mut options)?,
+            "paimon" | "rtdw" => match placement {
+                Placement::Lake(lake) => lake::table(&mut options, lake)?,
+                Placement::Embedded(warning) => embedded::paimon(&mut options, name, warning.as_deref())?,
+                Placement::Elsewhere => embedded::address(&mut options)?,
+            },
             "datagen" => Connector {
                 source: Ok(Source::new(Input::Generated(Generator::new(&mut options)?), Flow::Inserts)),
                 ..Connector::NONE

@@ -93,6 +93,13 @@ impl<'a> Options<'a> {
         self.left.retain(|option| !keys.contains(&&*option.key));
     }
 
+    /// A refresh keeps every partition of a materialized table up to date, so none has to be picked by its date.
+    pub fn accept_partition_formats(&mut self) {
+        for column in &self.table.partitions {
+            self.accept(&[&format!("partition.fields.{column}.date-formatter")]);
+        }
+    }
+
     pub fn warn_reader(&mut self, warning: impl std::fmt::Display) {
         self.warnings.for_reader.push(format!("{}: {warning}", self.table.name.at));
     }

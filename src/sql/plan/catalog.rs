@@ -10,9 +10,10 @@ use anyhow::{Result, ensure};
 use super::Field;
 use super::expr::Expr;
 use crate::io::table::Caching;
-use crate::io::{Address, check_name};
+use crate::io::{Address, alias, check_name};
 use crate::notice;
-use crate::sql::connect::{Connector, Flow, Sink, Source};
+use crate::record::schema::{self, Schema};
+use crate::sql::connect::{Connector, Flow, Placement, Placer, Sink, Source, Warehouse};
 use crate::sql::settings::Settings;
 use crate::sql::syntax::ast::{self, ColumnSource, Name, Statement};
 use crate::sql::syntax::{self, refuse};
@@ -57,6 +58,7 @@ pub struct Table {
     pub key: Vec<usize>,
     pub watermark: Option<Expr>,
     pub flow: Flow,
+    pub placement: Placement,
 }
 
 /// Two declarations are two tables, however alike.
@@ -67,7 +69,11 @@ impl PartialEq for Table {
 }
 
 pub struct Catalog {
-    folder: PathBuf,
+    home: PathBuf,
+    creates_in_lake: bool,
+    /// The catalogs that the script has created, and the one in use.
+    pub warehouses: BTreeMap<String, Warehouse>,
+    pub in_use: Option<String>,
     pub database: Option<String>,
     pub tables: RefCell<BTreeMap<String, Arc<Table>>>,
 }
@@ -79,7 +85,7 @@ impl Table {
         settings: &Settings,
         pick: impl FnOnce(Connector) -> (Result<T, &'static str>, Vec<String>),
     ) -> Result<T> {
-        let (role, warnings) = pick(Connector::of(&self.declared, &self.name, settings)?);
+        let (role, warnings) = pick(Connector::of(&self.declared, &self.name, &self.placement, settings)?);
         for warning in warnings {
             notice::warn_once(warning);
         }
@@ -118,6 +124,13 @@ impl Table {
         self.role(settings, |connector| (connector.lookup, connector.warnings.for_reader))
     }
 
+    /// The columns that are in its data.
+    pub fn stored_schema(&self) -> Schema {
+        let columns = self.fields.iter().zip(&self.declared.columns);
+        let stored = columns.filter(|(_, column)| matches!(column.source, ColumnSource::Physical(_)));
+        Schema::complete(stored.map(|(field, _)| schema::Field::new(&field.name, field.ty.clone())))
+    }
+
     /// The statement that declares it for a later script.
     fn definition(&self) -> String {
         let quoted =
@@ -152,11 +165,26 @@ impl Table {
 }
 
 impl Catalog {
-    pub fn new(home: &std::path::Path) -> Catalog {
-        Catalog { folder: home.join("catalog"), database: None, tables: RefCell::default() }
+    pub fn new(home: &std::path::Path, creates_in_lake: bool) -> Catalog {
+        Catalog {
+            home: home.to_owned(),
+            creates_in_lake,
+            warehouses: BTreeMap::new(),
+            in_use: None,
+            database: None,
+            tables: RefCell::default(),
+        }
     }
 
-    /// A catalog's name is of no account, since there is one.
+    /// Places the tables of the catalog that `name` is in.
+    pub fn placer(&self, name: &Name) -> Placer<'_> {
+        static NO_WAREHOUSE: Warehouse = Warehouse(Vec::new());
+        let catalog = name.parts.iter().rev().nth(2).or(self.in_use.as_ref());
+        let warehouse = catalog.and_then(|catalog| self.warehouses.get(catalog)).unwrap_or(&NO_WAREHOUSE);
+        Placer { home: &self.home, warehouse, creates_in_lake: self.creates_in_lake }
+    }
+
+    /// A catalog's name is no part of it, since the home has one set of names.
     pub fn full_name(&self, name: &Name) -> String {
         let database = name.parts.iter().rev().nth(1).or(self.database.as_ref());
         match database.filter(|database| !matches!(database.as_str(), "default" | "default_database")) {
@@ -165,23 +193,45 @@ impl Catalog {
         }
     }
 
-    fn path(&self, name: &str) -> PathBuf {
-        self.folder.join(format!("{name}.sql"))
+    /// A line for each `paimon` table, and an empty one behind them.
+    pub fn describe_places(&self) -> String {
+        let mut lines = String::new();
+        for table in self.tables.borrow().values() {
+            let name = &table.name;
+            match &table.placement {
+                Placement::Elsewhere => {}
+                Placement::Embedded(_) => lines += &format!("Table {name}: embedded, at table:{name}\n"),
+                Placement::Lake(lake) if lake.stored.is_some() => {
+                    lines += &format!("Table {name}: Paimon's, at {}\n", lake.address)
+                }
+                Placement::Lake(lake) => {
+                    lines += &format!("Table {name}: Paimon's, to be created at {}\n", lake.address)
+                }
+            }
+        }
+        if lines.is_empty() { lines } else { lines + "\n" }
     }
 
-    /// Keeps the definition of an embedded table.
+    fn path(&self, name: &str) -> PathBuf {
+        self.home.join("catalog").join(format!("{name}.sql"))
+    }
+
+    /// Keeps the definition of a `paimon` table, and its place if that is in a lake.
     pub fn save(&self, table: &Table) -> Result<()> {
+        if let Placement::Lake(lake) = &table.placement {
+            alias::save(&self.home, &table.name, &lake.address)?;
+        }
         let path = self.path(&table.name);
         let text = format!("{HEADER}{}\n;\n", table.definition());
         if std::fs::read_to_string(&path).is_ok_and(|old| old == text) {
             return Ok(());
         }
-        durable::create_dir(&self.folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.folder).at("write in", &self.folder)?;
-        std::io::Write::write_all(&mut file, text.as_bytes())
-            .and_then(|()| file.as_file().sync_all())
-            .at("write", &path)?;
-        durable::rename(&file.keep()?.1, &path)
+        durable::replace(&path, text.as_bytes())
+    }
+
+    /// Whether the saved definition of `name` is that of the table at `address`.
+    pub(super) fn has_saved(&self, name: &str, address: &Address) -> Result<bool> {
+        Ok(alias::load(&self.home, name)?.is_some_and(|saved| saved == address.saved()))
     }
 
     pub(super) fn load(&self, name: &str) -> Result<Option<ast::Table>> {

@@ -9,30 +9,48 @@ use super::catalog::Table;
 use super::expr::Expr;
 use super::planner::Planner;
 use super::{Field, Role};
-use crate::sql::connect::{Connector, Flow};
+use crate::sql::connect::{Connector, Flow, Placement};
 use crate::sql::syntax::ast::{self, ColumnSource, Name};
 use crate::sql::syntax::refuse;
 use crate::sql::value::Type;
 
 impl Planner {
     pub fn find_table(&self, name: &Name) -> Result<Arc<Table>> {
-        let full = self.catalog.full_name(name);
-        let tables = &self.catalog.tables;
-        if let Some(table) = tables
-            .borrow()
-            .get(&full)
-            .or(tables.borrow().values().find(|table| table.name.eq_ignore_ascii_case(&full)))
+        let catalog = &self.catalog;
+        let full = catalog.full_name(name);
+        let tables = &catalog.tables;
+        let known = |full: &str| {
+            let tables = tables.borrow();
+            tables.get(full).or(tables.values().find(|table| table.name.eq_ignore_ascii_case(full))).cloned()
+        };
+        let declared = known(&full);
+        // Another catalog may have a table of the same name.
+        if let Some(table) =
+            declared.as_ref().filter(|table| name.parts.len() < 3 && !table.declared.text.is_empty())
         {
             return Ok(table.clone());
         }
-        match self.catalog.load(&full)? {
-            Some(saved) => self.declare(full, saved),
-            None => refuse!(
-                name.at,
-                "there is no table {full} (declared: {})",
-                tables.borrow().keys().cloned().collect::<Vec<_>>().join(", ")
-            ),
+        let Some(lake) = catalog.placer(name).find(&full).map_err(|error| error.context(name.at))? else {
+            return match (declared, catalog.load(&full)?) {
+                (Some(table), _) => Ok(table),
+                (None, Some(saved)) => self.declare(full, saved, None),
+                (None, None) => refuse!(
+                    name.at,
+                    "there is no table {full} (declared: {})",
+                    tables.borrow().keys().cloned().collect::<Vec<_>>().join(", ")
+                ),
+            };
+        };
+        let is_there = |table: &&Arc<Table>| matches!(&table.placement, Placement::Lake(own) if own.address.id() == lake.address.id());
+        if let Some(table) = declared.iter().chain(tables.borrow().values()).find(is_there) {
+            return Ok(table.clone());
         }
+        // A saved definition also has the table's watermark and its computed columns.
+        let saved = if catalog.has_saved(&full, &lake.address)? { catalog.load(&full)? } else { None };
+        let definition =
+            saved.map_or_else(|| lake.declaration(name), |saved| ast::Table { may_exist: true, ..saved });
+        let own_name = if declared.is_some() { lake.address.to_string() } else { full };
+        self.declare(own_name, definition, Some(Placement::Lake(Box::new(lake))))
     }
 
     /// Takes from the model what LIKE does not exclude. Its plain columns always come.
@@ -64,8 +82,19 @@ impl Planner {
         Ok(())
     }
 
-    pub fn declare(&self, name: String, mut declared: ast::Table) -> Result<Arc<Table>> {
+    /// Without a `placement`, the declaration and its catalog decide it.
+    pub fn declare(
+        &self,
+        name: String,
+        mut declared: ast::Table,
+        placement: Option<Placement>,
+    ) -> Result<Arc<Table>> {
         self.inherit(&mut declared)?;
+        let placement =
+            placement.map_or_else(|| self.catalog.placer(&declared.name).place(&declared, &name), Ok)?;
+        if let Placement::Lake(lake) = &placement {
+            lake.imply_key(&mut declared);
+        }
         crate::sql::connect::imply_key(&mut declared);
         let columns = &declared.columns;
         let at = declared.name.at;
@@ -111,7 +140,7 @@ impl Planner {
             fields[time].role = Role::Event;
             watermark = Some(value);
         }
-        let flow = Connector::of(&declared, &name, &self.settings)?
+        let flow = Connector::of(&declared, &name, &placement, &self.settings)?
             .source
             .map_or(Flow::Inserts, |source| source.flow);
         if let Some((_, column)) = computed
@@ -124,7 +153,16 @@ impl Planner {
                 "on a table of changes, a column such as NOW() is not supported; compute it in the query"
             );
         }
-        let table = Arc::new(Table { name: name.clone(), declared, fields, computed, key, watermark, flow });
+        let table = Arc::new(Table {
+            name: name.clone(),
+            declared,
+            fields,
+            computed,
+            key,
+            watermark,
+            flow,
+            placement,
+        });
         self.catalog.tables.borrow_mut().insert(name, table.clone());
         Ok(table)
     }

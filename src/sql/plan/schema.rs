@@ -1,7 +1,8 @@
 //! The schema of a query's result, as its sink is told it.
 
-use super::script::{ID, Refresh};
+use super::script::Refresh;
 use crate::record::schema::{DataType, Declared, Field, Schema, Schemas, Type};
+use crate::sql::connect::ID;
 use crate::sql::connect::Style;
 use crate::sql::value::Length;
 

@@ -9,7 +9,7 @@ use super::planner::Planner;
 use super::{Field, Op, Plan, Rank};
 use crate::io::Address;
 use crate::io::rules::Engine;
-use crate::sql::connect::{Flow, Input, Sink, Style};
+use crate::sql::connect::{Flow, ID, Input, Placement, Sink, Style, Warehouse};
 use crate::sql::settings::Settings;
 use crate::sql::syntax::ast::{self, ColumnSource, Insert, Setting, Statement, View};
 use crate::sql::syntax::refuse;
@@ -34,14 +34,11 @@ pub struct Refresh {
     pub is_ordered: bool,
 }
 
-/// The key of a table whose rows have none of their own.
-pub const ID: &str = "_id";
-
 pub struct Script {
     pub planner: Planner,
     pub refreshes: Vec<Refresh>,
     pub explained: Vec<Refresh>,
-    /// The embedded tables that it declares.
+    /// The `paimon` tables that it declares.
     pub created: Vec<Arc<Table>>,
     /// The shortest FRESHNESS, in microseconds.
     pub freshness: Option<i64>,
@@ -81,16 +78,21 @@ impl Refresh {
         self.sources().is_empty() && !self.plan.nodes().iter().any(|plan| plan.has_state())
     }
 
-    /// Whether its sink is an embedded table, for which neither it nor the query has a key.
+    /// Whether its sink must have a key, and neither it nor the query gives one.
     pub fn needs_ids(&self) -> bool {
-        self.sink.embedded().is_some() && self.key.as_ref().is_none_or(Vec::is_empty)
+        let Some(lake) = &self.sink.lake else {
+            return self.sink.embedded().is_some() && self.key.as_ref().is_none_or(Vec::is_empty);
+        };
+        !self.is_key_declared
+            && lake.stored_key.as_ref().map_or(self.plan.flow() == Flow::Updates, |key| key == &[ID])
     }
 
     /// Whether its sink combines rows, rather than keep the last of each key.
     pub fn merges(&self) -> bool {
-        self.sink.target.as_ref().is_some_and(|target| {
+        let has_rules = self.sink.target.as_ref().is_some_and(|target| {
             target.rules.engine != Engine::Deduplicate || target.rules.sequence.is_some()
-        })
+        });
+        has_rules || self.sink.lake.as_ref().is_some_and(|lake| lake.merges)
     }
 
     /// Whether it reads what `other` writes.
@@ -108,10 +110,30 @@ impl Refresh {
             })
     }
 
+    /// In a lake, a table that declares no key only has rows added, unless it is created for a query that takes
+    /// some back. The query's own key would not do, since Paimon's keys have no NULLs.
+    fn settle_key_in_lake(&mut self) -> Result<()> {
+        let needs_ids = self.needs_ids();
+        let (Some(lake), Some(target)) = (&self.sink.lake, &mut self.sink.target) else { return Ok(()) };
+        let is_keyed = lake.stored_key.as_ref().is_some_and(|key| !key.is_empty());
+        if is_keyed && !needs_ids {
+            refuse!(self.plan.at, "{} lacks a column of its table's key; declare them all", self.name);
+        }
+        if !needs_ids && self.plan.flow() == Flow::Updates {
+            self.sink.style = Style::Inserts;
+        }
+        self.key = None;
+        target.address =
+            target.address.clone().with_option("primary-key", if needs_ids { ID } else { "" })?;
+        Ok(())
+    }
+
     /// Of several rows with the sink's key, the latest that is left counts. That needs them all.
     fn finish(&mut self) -> Result<()> {
         let is_table = self.sink.target.as_ref().is_some_and(|target| target.address.is_table());
-        if self.key.is_none()
+        if self.sink.lake.is_some() && !self.is_key_declared {
+            self.settle_key_in_lake()?;
+        } else if self.key.is_none()
             && is_table
             && !self.is_ordered
             && self.settings.plan_version >= 2
@@ -169,7 +191,13 @@ impl Script {
         if let Some(address) = to {
             let last = script.last()?;
             let mut sink = Sink::new(address, Style::Changes);
-            if let Some((new, old)) =
+            if last.sink.lake.as_ref().is_some_and(|lake| lake.merges) {
+                refuse!(
+                    last.plan.at,
+                    "{} merges its rows by itself, so it takes no --to; table-query reads it",
+                    last.name
+                );
+            } else if let Some((new, old)) =
                 sink.target.as_mut().filter(|new| new.address.is_table()).zip(last.sink.target.as_ref())
             {
                 new.rules = old.rules.clone();
@@ -207,7 +235,10 @@ impl Script {
         let planner = &mut self.planner;
         match statement {
             Statement::Set(setting) => self.set(&setting)?,
-            Statement::CreateCatalog(name, options) => check_catalog(&name, &options)?,
+            Statement::CreateCatalog(name, options) => {
+                planner.catalog.warehouses.insert(name.last().to_owned(), warehouse_of(&name, options)?);
+            }
+            Statement::UseCatalog(name) => planner.catalog.in_use = Some(name.last().to_owned()),
             Statement::UseDatabase(name) => planner.catalog.database = Some(name.last().to_owned()),
             Statement::CreateView(view) => {
                 planner.define(planner.catalog.full_name(&view.name), &view)?;
@@ -259,7 +290,8 @@ impl Script {
         for table in tables {
             // A table is read once, for all of its queries.
             if !self.refreshes.iter().any(|refresh| refresh.sources().contains(&&table)) {
-                planner.declare(table.name.clone(), ast::Table { like: None, ..table.declared.clone() })?;
+                let declared = ast::Table { like: None, ..table.declared.clone() };
+                planner.declare(table.name.clone(), declared, Some(table.placement.clone()))?;
             }
         }
         let database_in_use = planner.catalog.database.take();
@@ -302,14 +334,18 @@ impl Script {
             table.query.clone().map(|query| Insert { table: Some(table.name.clone()), columns, query });
         let is_kept = !table.is_temporary;
         self.freshness = self.freshness.into_iter().chain(table.freshness).min();
-        let table = self.planner.declare(name, table)?;
-        let is_embedded = table
+        let defaults = self.planner.catalog.placer(&table.name).warehouse.defaults();
+        let table = self.planner.declare(name, table, None)?;
+        if matches!(table.placement, Placement::Embedded(_)) {
+            require_no_effect(&defaults)?;
+        }
+        let is_paimon = table
             .declared
             .options
             .iter()
             .rfind(|option| option.key == "connector")
             .is_none_or(|option| option.value.eq_ignore_ascii_case("paimon"));
-        self.created.extend((is_embedded && is_kept).then_some(table));
+        self.created.extend((is_paimon && is_kept).then_some(table));
         if let Some(insert) = insert {
             self.refreshes.push(self.planner.insert(&insert)?);
         }
@@ -317,23 +353,29 @@ impl Script {
     }
 }
 
-/// There is one catalog, under `--home`, so a catalog's options matter only where they pass to its tables.
-fn check_catalog(name: &ast::Name, options: &[Setting]) -> Result<()> {
+/// Only a Paimon catalog has tables of its own. Those of any other are the home's.
+fn warehouse_of(name: &ast::Name, options: Vec<Setting>) -> Result<Warehouse> {
     let Some(kind) = options.iter().find(|option| option.key == "type") else {
         refuse!(name.at, "a catalog needs the option 'type'")
     };
-    kind.choice("paimon generic_in_memory test-filesystem")?;
-    let tuning = ["bucket", "file.", "write-", "target-file-size", "snapshot.", "manifest.", "compaction."];
-    for option in options {
-        if let Some(key) = option.key.strip_prefix("table-default.")
-            && !tuning.iter().any(|start| key.starts_with(start))
-        {
-            refuse!(
-                option.at,
-                "the option '{}' is not supported; give each table its own '{key}'",
-                option.key
-            );
-        }
+    let is_paimon = kind.choice("paimon generic_in_memory test-filesystem")? == 0;
+    let warehouse = Warehouse(options);
+    if !is_paimon {
+        return require_no_effect(&warehouse.defaults()).map(|()| Warehouse::default());
     }
-    Ok(())
+    Ok(warehouse)
+}
+
+/// An embedded table takes none of a catalog's `defaults`, so they may only be about Paimon's files.
+fn require_no_effect(defaults: &[Setting]) -> Result<()> {
+    let tuning = ["bucket", "file.", "write-", "target-file-size", "snapshot.", "manifest.", "compaction."];
+    match defaults.iter().find(|option| !tuning.iter().any(|start| option.key.starts_with(start))) {
+        Some(Setting { key, at, .. }) => {
+            refuse!(
+                at,
+                "the option 'table-default.{key}' is not supported; give each table its own '{key}', or use --lake"
+            )
+        }
+        None => Ok(()),
+    }
 }

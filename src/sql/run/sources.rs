@@ -75,13 +75,13 @@ impl Part {
                 )?;
                 (rows.map(|rows| Inputs::of(&name, rows)).transpose()?, Some(changes))
             }
-            Input::Address(address) if address.is_table() => {
+            Input::Address(address) if address.is_table() && !address.abilities().has_changelog => {
                 (saved.is_none().then(|| once(address)).transpose()?, None)
             }
             Input::Address(address) => {
                 let mut reading = from(saved);
-                // A log keeps files of its own, and a script may read several.
-                if address.abilities().holds == Holds::Log {
+                // A log keeps files of its own and a table a consumer, and a script may read several.
+                if address.abilities().holds == Holds::Log || address.is_table() {
                     reading.job = reading.job.as_ref().map(folder);
                 }
                 (None, Some(Inputs::open(&[address], &reading, settings)?))

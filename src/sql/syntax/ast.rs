@@ -238,6 +238,26 @@ pub struct Table {
     pub text: String,
 }
 
+impl Table {
+    /// One that has nothing but its name.
+    pub fn named(name: Name) -> Table {
+        Table {
+            name,
+            columns: Vec::new(),
+            key: Vec::new(),
+            watermark: None,
+            partitions: Vec::new(),
+            options: Vec::new(),
+            like: None,
+            freshness: None,
+            query: None,
+            may_exist: false,
+            is_temporary: false,
+            text: String::new(),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Insert {
     /// A bare SELECT has none.
@@ -249,6 +269,7 @@ pub struct Insert {
 pub enum Statement {
     Set(Setting),
     CreateCatalog(Name, Vec<Setting>),
+    UseCatalog(Name),
     UseDatabase(Name),
     CreateTable(Box<Table>),
     CreateView(Box<View>),

@@ -44,7 +44,7 @@ impl Parser<'_> {
         } else if self.eat("SET") {
             out.push(Statement::Set(self.setting()?));
         } else if self.eat("USE CATALOG") {
-            self.name()?;
+            out.push(Statement::UseCatalog(self.name()?));
         } else if self.eat("USE") {
             out.push(Statement::UseDatabase(self.name()?));
         } else if self.eat("DROP TABLE|DROP TEMPORARY TABLE|DROP VIEW|DROP TEMPORARY VIEW") {
@@ -113,22 +113,7 @@ impl Parser<'_> {
             let options = self.after("COMMENT", Parser::string).and_then(|_| self.options())?;
             return Ok((kind == "CATALOG").then_some(Statement::CreateCatalog(name, options)));
         }
-        let (columns, key, partitions, options, text) = Default::default();
-        let (watermark, like, freshness, query) = Default::default();
-        let mut table = Table {
-            name,
-            columns,
-            key,
-            watermark,
-            partitions,
-            options,
-            like,
-            freshness,
-            query,
-            may_exist,
-            is_temporary,
-            text,
-        };
+        let mut table = Table { may_exist, is_temporary, ..Table::named(name) };
         if self.is("(") {
             self.bracketed(|parser| parser.table_element(&mut table))?;
         }

@@ -1,6 +1,6 @@
 //! HDFS, through WebHDFS. It is a `volume`, so files there are listed, read and written as local ones are.
 //!
-//! The `client` talks to the NameNode and sorts each `fault`, and a `download` outlasts a lost DataNode.
+//! The `client` talks to the NameNode and sorts each `fault`.
 
 mod client;
 mod fault;

@@ -21,7 +21,7 @@ use crate::format::cdc::DdlParser;
 use crate::io::backend::{Access, Backend};
 use crate::io::table::remote;
 use crate::io::{
-    Abilities, Address, Holds, NamedSource, Reading, Scheme, Server, Settings, Sink, System, Target, Writer,
+    Abilities, Address, Holds, NamedSource, Reading, Scheme, Settings, Sink, System, Target, Writer,
 };
 
 pub static SCHEME: Scheme = Scheme {
@@ -44,7 +44,13 @@ impl System for Mysql {
         Some(&SCHEME)
     }
 
-    fn open_backend(&self, server: &Server, access: Access, settings: &Settings) -> Result<Box<dyn Backend>> {
+    fn open_backend(
+        &self,
+        address: &Address,
+        access: Access,
+        settings: &Settings,
+    ) -> Result<Box<dyn Backend>> {
+        let server = address.server().expect("it owns no other address");
         Ok(Box::new(table::MysqlTable::open(server, access, &settings.zone)?))
     }
 

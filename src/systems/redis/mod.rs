@@ -12,7 +12,7 @@ use anyhow::Result;
 use crate::io::backend::{Access, Backend};
 use crate::io::table::remote;
 use crate::io::{
-    Abilities, Address, Holds, NamedSource, Reading, Scheme, Server, Settings, Sink, System, Target, Writer,
+    Abilities, Address, Holds, NamedSource, Reading, Scheme, Settings, Sink, System, Target, Writer,
 };
 
 pub static SCHEME: Scheme = Scheme {
@@ -35,7 +35,8 @@ impl System for Redis {
         Some(&SCHEME)
     }
 
-    fn open_backend(&self, server: &Server, access: Access, _: &Settings) -> Result<Box<dyn Backend>> {
+    fn open_backend(&self, address: &Address, access: Access, _: &Settings) -> Result<Box<dyn Backend>> {
+        let server = address.server().expect("it owns no other address");
         Ok(Box::new(table::RedisTable::open(server, access)?))
     }
 

@@ -89,7 +89,7 @@ fn a_row_too_large_for_kafka_stops_the_job_or_is_kept_whole() {
 
 fn one_command_keeps_mirrors_on_a_server(backend: &str) {
     let mut db = Db::on("mariadb");
-    let mirror = address_on(backend);
+    let mirror = crate::tables::table_on(backend);
     db.sql("CREATE TABLE a (id INT PRIMARY KEY, price DECIMAL(8,2), seen DATETIME); CREATE TABLE b (x INT, y VARCHAR(9), PRIMARY KEY (y, x))");
     db.fill("a", 30, "n, n / 4, NOW()");
     db.fill("b", 30, "n, CONCAT('k', n % 4)");
@@ -106,7 +106,37 @@ fn one_command_keeps_mirrors_on_a_server(backend: &str) {
     }
 }
 
-for_backends!(mysql, redis, hbase; [one_command_keeps_mirrors_on_a_server]);
+#[test]
+#[ignore = "needs a server"]
+fn a_mirror_in_a_lake_follows_its_tables_columns() {
+    let mut db = Db::on("mariadb");
+    db.sql("CREATE TABLE a (id INT PRIMARY KEY, n SMALLINT, price DECIMAL(8,2), note VARCHAR(9), gone INT)");
+    db.fill("a", 30, "n, n, n / 4, CONCAT('k', n), n");
+    // With the rows left as they are, a renamed column must keep its values.
+    let line = db.line("--job j --on-ddl ignore --to 'paimon:lake/{table}?iceberg=true'");
+    db.dir.run(&line);
+    for (id, alter) in (100..).zip([
+        "MODIFY n BIGINT, MODIFY price DECIMAL(12,3)",
+        "CHANGE note remark VARCHAR(9)",
+        "DROP gone",
+        "ADD seen DATETIME(3) AFTER id",
+        "MODIFY n VARCHAR(30)",
+    ]) {
+        db.sql(&format!(
+            "UPDATE a SET n = n + 1 WHERE id < 5; ALTER TABLE a {alter}; INSERT INTO a (id) VALUES ({id})"
+        ));
+        db.dir.run(&line);
+        for format in ["paimon", "iceberg"] {
+            db.check(&format!("{format}:lake/a"), "a", "id");
+        }
+    }
+    let columns = db.dir.run("table-query paimon:lake/a --describe").records();
+    let columns: Vec<_> =
+        columns.iter().map(|it| format!("{} {}", it["column"], it["type"]).replace('"', "")).collect();
+    assert_eq!(columns, ["id INT", "seen TIMESTAMP(3)", "n STRING", "price DECIMAL(12,3)", "remark STRING"]);
+}
+
+for_backends!(mysql, redis, hbase, paimon_s3; [one_command_keeps_mirrors_on_a_server]);
 
 #[test]
 #[ignore = "needs Flink"]

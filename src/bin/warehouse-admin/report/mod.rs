@@ -86,8 +86,9 @@ fn marts_of(graph: &Graph) -> Result<Vec<Address>> {
     let embedded = graph.table_names()?.into_iter().map(|name| Address::of(Place::Table(name)));
     let written =
         graph.jobs.iter().flat_map(|job| job.outputs.iter().filter(|(_, address)| job.has_written(address)));
-    let on_servers =
-        written.map(|(_, address)| address.clone()).filter(|to| to.is_table() && to.server().is_some());
+    let on_servers = written
+        .map(|(_, address)| address.clone())
+        .filter(|to| to.is_table() && !matches!(to.place, Place::Table(_)));
     let is_mart =
         |address: &Address| matches!(flow::layer_named(&mart::name_of(address)), Some("DM" | "APP"));
     let mut marts: Vec<_> = embedded.chain(on_servers).filter(is_mart).collect();

@@ -80,7 +80,7 @@ impl<'a> Cut<'a> {
                 (self.folders(archive).count() as u64, "folders")
             }
             Kind::Table
-                if self.member.since.is_none() && address.server().is_some() && !settings.allows_truncate =>
+                if self.member.since.is_none() && address.host().is_some() && !settings.allows_truncate =>
             {
                 return Err(refusal(format!(
                     "{address} would be emptied; give --allow-truncate if that is meant"

@@ -12,6 +12,10 @@ use std::cell::RefCell;
 use std::fmt::Display;
 
 #[cfg(feature = "columnar")]
+pub(crate) use arrow::{
+    Batches, Bounds, Corrected, Range, decoding, map_leaves, parquet_bounds, rules_out, times,
+};
+#[cfg(feature = "columnar")]
 pub use arrow::{ColumnarFile, RowSplitter};
 #[cfg(not(feature = "columnar"))]
 pub use missing::{ColumnarFile, RowSplitter};

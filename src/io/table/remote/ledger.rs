@@ -33,7 +33,8 @@ impl Ledger {
         ensure!(
             address.is_table() && address.server().is_some(),
             "it is not a table on a server; those are at {}",
-            crate::io::address::list_schemes(|scheme| scheme.abilities.holds == crate::io::Holds::Table)
+            crate::io::address::list_schemes(|scheme| scheme.abilities.holds == crate::io::Holds::Table
+                && !scheme.abilities.lies_in_folder)
         );
         let mut backend = open_backend(address, Access::Write, settings)?;
         let layout = backend.inspect()?;

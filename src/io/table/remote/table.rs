@@ -28,13 +28,12 @@ pub struct Remote {
 pub type Held = (Option<Vec<u8>>, Option<Vec<u8>>);
 
 pub fn open_backend(address: &Address, access: Access, settings: &Settings) -> Result<Box<dyn Backend>> {
-    let server = address.server().context("it is not on a server")?;
-    address.system().open_backend(server, access, settings)
+    address.system().open_backend(address, access, settings)
 }
 
 impl Remote {
     pub fn open(address: &Address, access: Access, settings: &Settings) -> Result<Remote> {
-        let server = address.server().with_context(|| format!("{address} is not on a server"))?;
+        let option = |name| address.server().and_then(|server| server.option(name));
         ensure!(
             address.format.format.unwrap_or_default() == Default::default() || access == Access::Read,
             "{address} holds whole rows and takes no format"
@@ -52,12 +51,12 @@ impl Remote {
                 saved: None,
                 is_prepared: false,
             };
-            if let Some(choice) = server.option("emptied") {
+            if let Some(choice) = option("emptied") {
                 ensure!(choice == "accept", "expected emptied=accept");
                 remote.watch.accepts_loss = true;
             }
             remote.load(&[])?;
-            if let Some(key) = server.option("key") {
+            if let Some(key) = option("key") {
                 remote.layout.key = Some(key.split(',').map(|name| name.trim().to_owned()).collect());
             }
             Ok(remote)

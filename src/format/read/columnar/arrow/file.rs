@@ -7,7 +7,7 @@ use std::sync::{Arc, Once};
 
 use anyhow::{Context, Result};
 
-use super::{Decoder, Fault, decoding, orc, parquet, statistics, types};
+use super::{Batches, Bounds, Decoder, Fault, decoding, orc, parquet, statistics, types};
 use crate::format::read::columnar::{GROWS_KEY, SCHEMA_KEY, UNSET_KEY, format_of};
 use crate::format::{Filter, Format, Options};
 use crate::notice;
@@ -89,6 +89,25 @@ impl ColumnarFile {
 
     pub fn is_of_growing_folder(&self) -> bool {
         !self.has_own_schema() || self.decoder.property(GROWS_KEY).is_some()
+    }
+
+    /// The numbers of each row group's rows in the file, counting from 0.
+    pub(crate) fn row_groups(&self) -> &[Range<u64>] {
+        &self.groups
+    }
+
+    pub(crate) fn bounds(&self, group: usize, column: usize) -> Option<Bounds> {
+        self.decoder.bounds(group, column)
+    }
+
+    /// Some `columns` of one row group as Arrow's arrays, for a reader that works on values rather than records.
+    pub(crate) fn arrays(
+        &self,
+        group: usize,
+        columns: &[usize],
+        batch_rows: usize,
+    ) -> Result<Box<dyn Batches>> {
+        Ok(self.decoder.open_group(group, columns, 0, batch_rows)?.0)
     }
 
     pub(super) fn all_columns(&self) -> Vec<usize> {

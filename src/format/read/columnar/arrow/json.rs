@@ -10,6 +10,7 @@ use arrow_schema::{DataType, Field, TimeUnit};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::Fault;
+use super::times::{clock, date, time};
 use crate::record::schema::exact::write_float;
 pub use crate::record::schema::exact::{NANOS_PER_DAY, NANOS_PER_SECOND};
 use crate::record::{Object, excerpt, spell, write_string};
@@ -270,36 +271,4 @@ fn decimal<T: DecimalType>(array: &dyn Array) -> Speller {
     with(array.as_primitive::<T>(), |values, row, out| {
         out.extend_from_slice(values.value_as_string(row).as_bytes())
     })
-}
-
-/// The days since 1970 of the years -9999 to 9999. A time outside them is written as epoch microseconds.
-const CALENDAR: std::ops::Range<i128> = -4_371_587..2_932_897;
-
-#[inline]
-fn date(days: i128, out: &mut Vec<u8>) {
-    if !CALENDAR.contains(&days) {
-        return integer(days * (NANOS_PER_DAY / 1000), out);
-    }
-    out.push(b'"');
-    spell::day(days as i64, out);
-    out.push(b'"');
-}
-
-fn time(nanos: i128, is_utc: bool, out: &mut Vec<u8>) {
-    let days = nanos.div_euclid(NANOS_PER_DAY);
-    if !CALENDAR.contains(&days) {
-        return integer(nanos / 1000, out);
-    }
-    out.push(b'"');
-    spell::day(days as i64, out);
-    out.push(if is_utc { b'T' } else { b' ' });
-    clock(nanos, out);
-    out.extend_from_slice(if is_utc { b"Z\"" } else { b"\"" });
-}
-
-/// The time of day, with as few digits of a second as it needs.
-fn clock(nanos: i128, out: &mut Vec<u8>) {
-    let fraction = nanos.rem_euclid(NANOS_PER_SECOND) as u32;
-    let digits = (0..9).find(|digits| fraction.is_multiple_of(10_u32.pow(9 - digits))).unwrap_or(9);
-    spell::clock(nanos, digits as u8, out);
 }

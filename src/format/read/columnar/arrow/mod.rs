@@ -16,6 +16,7 @@ mod orc;
 mod parquet;
 mod splitter;
 mod statistics;
+pub mod times;
 mod types;
 mod whole_rows;
 
@@ -25,9 +26,11 @@ use anyhow::{Result, anyhow};
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::Fields;
 pub use file::ColumnarFile;
-use json::{Binary, Corrected};
+use json::Binary;
+pub use json::Corrected;
+pub use parquet::{bounds_of as parquet_bounds, map_leaves};
 pub use splitter::RowSplitter;
-use statistics::Bounds;
+pub use statistics::{Bounds, Range, rules_out};
 
 use super::{DECODING, cannot_decode};
 use crate::format::Format;
@@ -68,7 +71,7 @@ trait Decoder: Send + Sync {
 }
 
 /// The rows of one row group.
-trait Batches: Send {
+pub trait Batches: Send {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>>;
 
     /// The true values of a column of dates or times in the last batch. `leaf` counts the innermost columns.
@@ -76,7 +79,7 @@ trait Batches: Send {
 }
 
 /// Runs a decoder. Whether it fails or panics, the message names the file.
-fn decoding<T>(name: &str, decode: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn decoding<T>(name: &str, decode: impl FnOnce() -> Result<T>) -> Result<T> {
     DECODING.set(Some(name.to_owned()));
     let result = decode();
     DECODING.set(None);

@@ -162,28 +162,12 @@ impl Decoder for Parquet {
         let (leaf, _) = self.leaves_of(column).next()?;
         let statistics = self.metadata.metadata().row_group(group).columns().get(leaf)?.statistics()?;
         let ty = self.fields()[column].data_type();
-        let unit = match ty {
-            DataType::Timestamp(unit, _) => 10_i128.pow(9 - 3 * *unit as u32),
-            DataType::Int8 | DataType::Int16 | DataType::Int32 | DataType::Int64 => 1,
-            DataType::Date32 | DataType::Decimal128(..) | DataType::Utf8 => 1,
-            // An old writer orders unsigned numbers as signed ones.
-            _ => return None,
-        };
-        let counts =
-            |least: i64, greatest: i64| Range::Counts(i128::from(least) * unit, i128::from(greatest) * unit);
-        let range = match statistics {
-            Statistics::Int32(values) => counts((*values.min_opt()?).into(), (*values.max_opt()?).into()),
-            Statistics::Int64(values) => counts(*values.min_opt()?, *values.max_opt()?),
-            // The deprecated ones order bytes as if they had a sign.
-            Statistics::ByteArray(values) if *ty == DataType::Utf8 && !statistics.is_min_max_deprecated() => {
-                Range::Texts(values.min_opt()?.data().to_vec(), values.max_opt()?.data().to_vec())
-            }
-            _ => return None,
-        };
+        let bounds = bounds_of(statistics, ty)?;
         // Old dates may move when they are read.
-        let may_move =
-            ty.is_temporal() && !self.calendars.days.is_plain() && matches!(range, Range::Counts(..0, _));
-        (!may_move).then_some(Bounds { range, may_have_nulls: statistics.null_count_opt() != Some(0) })
+        let may_move = ty.is_temporal()
+            && !self.calendars.days.is_plain()
+            && matches!(bounds.range, Range::Counts(..0, _));
+        (!may_move).then_some(bounds)
     }
 
     fn open_group(
@@ -210,6 +194,29 @@ impl Decoder for Parquet {
             skip,
         ))
     }
+}
+
+/// What the statistics of a column that is read as `ty` say, if they can be trusted.
+pub fn bounds_of(statistics: &Statistics, ty: &DataType) -> Option<Bounds> {
+    let unit = match ty {
+        DataType::Timestamp(unit, _) => 10_i128.pow(9 - 3 * *unit as u32),
+        DataType::Int8 | DataType::Int16 | DataType::Int32 | DataType::Int64 => 1,
+        DataType::Date32 | DataType::Decimal128(..) | DataType::Utf8 => 1,
+        // An old writer orders unsigned numbers as signed ones.
+        _ => return None,
+    };
+    let counts =
+        |least: i64, greatest: i64| Range::Counts(i128::from(least) * unit, i128::from(greatest) * unit);
+    let range = match statistics {
+        Statistics::Int32(values) => counts((*values.min_opt()?).into(), (*values.max_opt()?).into()),
+        Statistics::Int64(values) => counts(*values.min_opt()?, *values.max_opt()?),
+        // The deprecated ones order bytes as if they had a sign.
+        Statistics::ByteArray(values) if *ty == DataType::Utf8 && !statistics.is_min_max_deprecated() => {
+            Range::Texts(values.min_opt()?.data().to_vec(), values.max_opt()?.data().to_vec())
+        }
+        _ => return None,
+    };
+    Some(Bounds { range, may_have_nulls: statistics.null_count_opt() != Some(0) })
 }
 
 struct RowGroup {
@@ -294,7 +301,7 @@ fn better_type(leaf: &ColumnDescriptor) -> Option<DataType> {
 }
 
 /// The schema with each innermost field replaced, in order.
-fn map_leaves(schema: &Schema, replace: &mut dyn FnMut(&Field) -> Field) -> Arc<Schema> {
+pub fn map_leaves(schema: &Schema, replace: &mut dyn FnMut(&Field) -> Field) -> Arc<Schema> {
     fn map(field: &Field, replace: &mut dyn FnMut(&Field) -> Field) -> Field {
         let mapped = match field.data_type() {
             DataType::Struct(fields) => {

@@ -13,7 +13,7 @@ use anyhow::Result;
 use super::batch::{Batch, GroupReader};
 use super::decoding;
 use super::file::{ColumnarFile, Stretch};
-use crate::format::read::block::{Block, Cells, Columns};
+use crate::format::read::block::{Cells, Columns};
 use crate::format::{Chunk, Layout, Options, Origin};
 use crate::record::Folder;
 use crate::record::schema::{Field, Schema};
@@ -115,8 +115,11 @@ impl RowSplitter {
             return Ok(owes_chunk);
         };
         self.next_row = batch.first_row + batch.row_count() as u64;
-        chunk.refill(&self.origin, batch.first_row + 1, |_| ());
-        chunk.block = Some(Block::new(Box::new(Rows { file: self.file.clone(), batch })));
+        chunk.refill_with_rows(
+            &self.origin,
+            batch.first_row + 1,
+            Box::new(Rows { file: self.file.clone(), batch }),
+        );
         Ok(true)
     }
 

@@ -3,25 +3,27 @@
 //! Output is gathered in `$TMPDIR`, uploaded under a hidden name when it is sealed, and published by a
 //! rename, which the NameNode makes atomic.
 
-mod download;
 use std::fs::File;
-use std::path::Path;
+use std::io::{Read, Seek, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use download::Download;
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use ureq::http::Method;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::client::Client;
 use super::fault::Fault;
+use crate::io::retry::Passing;
 use crate::io::staging::{Staged, Staging};
 use crate::io::volume::{Entries, Inode, Location, Opened, Stamp, Status, Volume, file_name};
 use crate::io::{Server, Writer};
 use crate::record::time;
 use crate::state::durable::{self, At};
+use crate::systems::http::download::{Download, Listed, Replaced};
 
 /// A client knows whether its server was ever reached, so all that read one address share one.
 static CLIENTS: Mutex<Vec<Arc<Client>>> = Mutex::new(Vec::new());
@@ -106,19 +108,15 @@ impl HdfsVolume {
         Ok(())
     }
 
-    fn remove(&self, path: &Path) -> Result<()> {
-        self.change(Method::DELETE, path, "DELETE", &[]).map(drop).at("remove", path)
-    }
-
-    /// Returns the name that `staged` has in `dir`. Each attempt takes a new one, since an attempt that
+    /// Returns the name that `file` has in `dir`. Each attempt takes a new one, since an attempt that
     /// seemed lost may yet reach the server.
-    fn upload(&self, staging: &Staging, dir: &Path, staged: &Staged) -> Result<String> {
+    fn upload_hidden(&self, staging: &Staging, dir: &Path, mut file: &File) -> Result<String> {
         let mut names = Vec::new();
         self.client.retry(|| {
             names.push(staging.new_name());
             let path = dir.join(&names[names.len() - 1]);
-            let file = File::open(staged.path())?;
-            self.client.upload(&self.own(&path), &file)?;
+            file.rewind()?;
+            self.client.upload(&self.own(&path), file)?;
             let sent = file.metadata()?.len();
             let kept = self.status(&path)?.map(|status| status.stamp.size);
             ensure!(kept == Some(sent), "the server kept {} of {sent} bytes", kept.unwrap_or(0));
@@ -129,6 +127,45 @@ impl HdfsVolume {
             self.remove(&dir.join(abandoned))?;
         }
         Ok(name)
+    }
+
+    /// Uploads `file` under a hidden name beside `path`.
+    fn upload_beside(&self, path: &Path, file: &File) -> Result<PathBuf> {
+        let dir = durable::parent(path);
+        Ok(dir.join(self.upload_hidden(&Staging::private(&Writer::Once)?, dir, file).at("write", path)?))
+    }
+}
+
+fn file_of(bytes: &[u8]) -> Result<File> {
+    let mut file = durable::spill_file()?;
+    file.write_all(bytes).with_context(durable::spill_advice)?;
+    Ok(file)
+}
+
+struct ListedFile {
+    hdfs: HdfsVolume,
+    path: PathBuf,
+    inode: Inode,
+}
+
+impl Listed for ListedFile {
+    /// WebHDFS opens by name, so after each opening the NameNode is asked whether the name still stands for that file.
+    fn connect(&self, range: &Range<u64>) -> Result<Box<dyn Read + Send>> {
+        let body =
+            self.hdfs.client.download(&self.hdfs.own(&self.path), range.start, range.end - range.start);
+        let body = match unless_gone(body) {
+            Err(error) if error.is::<Passing>() && range.start == 0 => return Err(error),
+            body => body,
+        };
+        // An offset past the end of a file that has replaced this one is refused as if that might pass.
+        match self.hdfs.status(&self.path)? {
+            Some(now) if now.inode == self.inode && now.stamp.size >= range.end => body?.context(Replaced),
+            _ => bail!(Replaced),
+        }
+    }
+
+    fn retry(&self, attempt: &mut dyn FnMut() -> Result<usize>) -> Result<usize> {
+        self.hdfs.client.retry(attempt)
     }
 }
 
@@ -161,7 +198,8 @@ impl Volume for HdfsVolume {
     }
 
     fn open(&self, path: &Path, inode: Inode, size: u64) -> Result<Option<Box<dyn Opened>>> {
-        Ok(Download::start(self.clone(), path, inode, size)?.map(|download| Box::new(download) as _))
+        let file = ListedFile { hdfs: self.clone(), path: path.to_owned(), inode };
+        Ok(Download::start(file, path, size)?.map(|download| Box::new(download) as _))
     }
 
     fn staging(&self, dir: &Path, writer: &Writer) -> Result<Staging> {
@@ -176,7 +214,8 @@ impl Volume for HdfsVolume {
     }
 
     fn seal(&self, staging: &Staging, dir: &Path, files: Vec<Staged>) -> Result<Vec<String>> {
-        files.iter().map(|staged| self.upload(staging, dir, staged).at("write in", dir)).collect()
+        let upload = |staged: &Staged| self.upload_hidden(staging, dir, &File::open(staged.path())?);
+        files.iter().map(|staged| upload(staged).at("write in", dir)).collect()
     }
 
     fn publish(&self, sealed: &Path, path: &Path) -> Result<()> {
@@ -222,5 +261,53 @@ impl Volume for HdfsVolume {
                 .sweep_file(&file_name(&path), Duration::from_millis(age as u64), || self.remove(&path))?;
         }
         Ok(())
+    }
+
+    fn read(&self, path: &Path, part: Option<Range<u64>>) -> Result<Option<Vec<u8>>> {
+        let part = part.unwrap_or(0..i64::MAX as u64);
+        let read = self.client.retry(|| {
+            let mut body = self.client.download(&self.own(path), part.start, part.end - part.start)?;
+            let mut bytes = Vec::new();
+            body.read_to_end(&mut bytes).context(Passing)?;
+            Ok(bytes)
+        });
+        unless_gone(read).at("read", path)
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let hidden = self.upload_beside(path, &file_of(bytes)?)?;
+        let params = [("destination", &*self.own(path)), ("renameoptions", "OVERWRITE")];
+        // A rename whose answer was lost is sent again, and then finds nothing to rename.
+        let is_renamed =
+            unless_gone(self.change(Method::PUT, &hidden, "RENAME", &params)).at("create", path)?;
+        ensure!(
+            is_renamed == Some(true) || self.status(&hidden)?.is_none(),
+            "cannot create {}: the server refuses the rename",
+            path.display()
+        );
+        Ok(())
+    }
+
+    fn create(&self, path: &Path, bytes: &[u8]) -> Result<bool> {
+        let hidden = self.upload_beside(path, &file_of(bytes)?)?;
+        let renamed = self.change(Method::PUT, &hidden, "RENAME", &[("destination", &self.own(path))]);
+        if unless_gone(renamed).at("create", path)? == Some(true) {
+            return Ok(true);
+        }
+        self.remove(&hidden)?;
+        ensure!(
+            self.status(path)?.is_some(),
+            "cannot create {}: the server refuses the rename",
+            path.display()
+        );
+        Ok(false)
+    }
+
+    fn upload(&self, path: &Path, file: &File) -> Result<()> {
+        self.publish(&self.upload_beside(path, file)?, path)
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        self.change(Method::DELETE, path, "DELETE", &[]).map(drop).at("remove", path)
     }
 }

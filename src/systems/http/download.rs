@@ -1,7 +1,6 @@
-//! Reads one file of HDFS, and goes on where it was when a connection is lost.
+//! Reads one file of a server, and goes on where it was when a connection is lost.
 //!
-//! Invariant: every byte comes from the file that was listed. WebHDFS opens by name, so after each
-//! opening the NameNode is asked whether the name still stands for that file.
+//! Invariant: every byte comes from the file that was listed.
 
 use std::cell::OnceCell;
 use std::fs::File;
@@ -10,11 +9,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{HdfsVolume, unless_gone};
 use crate::io::retry::Passing;
-use crate::io::volume::{Inode, Opened, Volume};
+use crate::io::volume::Opened;
 use crate::state::durable::{self, At};
 
 /// A file's start is looked at many times, so this much of it is fetched once and kept.
@@ -22,7 +20,7 @@ const KEPT_BYTES: u64 = 256 << 10;
 
 /// The file that was listed has been moved, removed or replaced.
 #[derive(Debug)]
-struct Replaced;
+pub struct Replaced;
 
 impl std::fmt::Display for Replaced {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -30,10 +28,18 @@ impl std::fmt::Display for Replaced {
     }
 }
 
+/// A file on a server, as it was listed.
+pub trait Listed: Send + Sync {
+    /// One attempt to start reading a part. It fails with [`Replaced`] if the name has come to mean another file.
+    fn connect(&self, range: &Range<u64>) -> Result<Box<dyn Read + Send>>;
+
+    /// Repeats `attempt` while it fails in a way that may pass.
+    fn retry(&self, attempt: &mut dyn FnMut() -> Result<usize>) -> Result<usize>;
+}
+
 struct Remote {
-    hdfs: HdfsVolume,
+    file: Box<dyn Listed>,
     path: PathBuf,
-    inode: Inode,
     failure: Mutex<Option<anyhow::Error>>,
 }
 
@@ -45,8 +51,9 @@ pub struct Download {
 }
 
 impl Download {
-    pub(super) fn start(hdfs: HdfsVolume, path: &Path, inode: Inode, size: u64) -> Result<Option<Download>> {
-        let remote = Arc::new(Remote { hdfs, path: path.to_owned(), inode, failure: Mutex::new(None) });
+    pub fn start(file: impl Listed + 'static, path: &Path, size: u64) -> Result<Option<Download>> {
+        let remote =
+            Arc::new(Remote { file: Box::new(file), path: path.to_owned(), failure: Mutex::new(None) });
         let mut start = Vec::new();
         let read = BodyReader::new(&remote, 0..size.min(KEPT_BYTES)).read_to_end(&mut start);
         match remote.take_failure() {
@@ -86,20 +93,6 @@ impl Remote {
     fn take_failure(&self) -> Option<anyhow::Error> {
         self.failure.lock().expect("a panic ends the process").take()
     }
-
-    fn connect(&self, range: &Range<u64>) -> Result<Box<dyn Read + Send>> {
-        let body =
-            self.hdfs.client.download(&self.hdfs.own(&self.path), range.start, range.end - range.start);
-        let body = match unless_gone(body) {
-            Err(error) if error.is::<Passing>() && range.start == 0 => return Err(error),
-            body => body,
-        };
-        // An offset past the end of a file that has replaced this one is refused as if that might pass.
-        match self.hdfs.status(&self.path)? {
-            Some(now) if now.inode == self.inode && now.stamp.size >= range.end => body?.context(Replaced),
-            _ => bail!(Replaced),
-        }
-    }
 }
 
 /// Connects only once it is read.
@@ -117,10 +110,10 @@ impl BodyReader {
     fn attempt(&mut self, buffer: &mut [u8]) -> Result<usize> {
         let mut body = match self.body.take() {
             Some(body) => body,
-            None => self.remote.connect(&self.unread)?,
+            None => self.remote.file.connect(&self.unread)?,
         };
         let count = body.read(buffer).context(Passing)?;
-        ensure!(count > 0, anyhow!("the DataNode stopped sending").context(Passing));
+        ensure!(count > 0, anyhow!("the server stopped sending").context(Passing));
         self.body = Some(body);
         self.unread.start += count as u64;
         Ok(count)
@@ -134,7 +127,7 @@ impl Read for BodyReader {
             return Ok(0);
         }
         let remote = self.remote.clone();
-        let read = remote.hdfs.client.retry(|| self.attempt(&mut buffer[..wanted]));
+        let read = remote.file.retry(&mut || self.attempt(&mut buffer[..wanted]));
         read.at("read", &remote.path).map_err(|failure| {
             let error = io::Error::other(failure.to_string());
             *remote.failure.lock().expect("a panic ends the process") = Some(failure);

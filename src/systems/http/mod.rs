@@ -1,4 +1,6 @@
-//! HTTP to a server that an address names: HBase's REST gateway, or WebHDFS.
+//! HTTP to a server that an address names: HBase's REST gateway, WebHDFS or S3.
+
+pub mod download;
 
 use anyhow::{Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -10,11 +12,15 @@ use crate::io::retry::Passing;
 /// Gives every status as a response, and leaves redirects to the caller. These servers are inside the
 /// user's network, so a proxy that the environment sets for the internet is not used.
 pub fn agent(server: &Server) -> ureq::Agent {
+    agent_through(server, None)
+}
+
+pub fn agent_through(server: &Server, proxy: Option<ureq::Proxy>) -> ureq::Agent {
     let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier);
     let config = ureq::Agent::config_builder()
         .http_status_as_error(false)
         .max_redirects(0)
-        .proxy(None)
+        .proxy(proxy)
         .timeout_connect(Some(server.connect_timeout()))
         .timeout_recv_response(Some(server.timeout))
         .timeout_per_read(Some(server.timeout))

@@ -80,6 +80,23 @@ fn a_table_that_was_made_anew_or_rolled_back_stops_its_jobs() {
 }
 
 #[test]
+fn a_table_serves_as_a_nightly_snapshot_and_is_repaired() {
+    let dir = Dir::new();
+    for v in 0..2 {
+        write(&dir, v, "paimon:t?iceberg=true");
+        for format in ["paimon", "iceberg"] {
+            let changes = dir.run(&format!("dim-sync-diff {format}:t --key id --job {format}")).records();
+            assert_eq!(crate::tables::plain(changes), [json!({"id": 1, "v": v})]);
+        }
+    }
+    dir.write("offline.csv", "id,v\n2,5\n");
+    let check = "realtime-vs-offline-check --realtime paimon:t --offline offline.csv";
+    dir.command(&format!("{check} --repair paimon:t")).run().exits(1);
+    dir.run(check);
+    assert_eq!(rows(&dir, "paimon:t"), [json!({"id": 2, "v": 5})]);
+}
+
+#[test]
 fn a_filter_reads_no_file_that_it_rules_out() {
     let dir = Dir::new();
     for day in 0..3 {

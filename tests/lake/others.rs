@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::model::{LAYOUTS, changes, model};
 use super::replay;
+use crate::support::samples::lines;
 use crate::support::servers::server;
 use crate::support::{Dir, for_seeds, records};
 use crate::tables::{plain, rows, sync};
@@ -27,8 +28,8 @@ impl Flink {
     #[track_caller]
     fn ask(&mut self, sql: &[&str], streams: Option<usize>) -> Vec<Value> {
         writeln!(self.0.stdin.as_mut().unwrap(), "{}", json!({"sql": sql, "streams": streams})).unwrap();
-        let mut lines = BufReader::new(self.0.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let answer = lines.find_map(|line| serde_json::from_str(line.strip_prefix("rows ")?).ok());
+        let mut printed = BufReader::new(self.0.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
+        let answer = printed.find_map(|line| serde_json::from_str(line.strip_prefix("rows ")?).ok());
         answer.unwrap_or_else(|| panic!("Flink failed at {sql:?}"))
     }
 
@@ -109,6 +110,44 @@ fn flink_takes_turns_with_us_in_tables_that_look_rows_up() {
 
 #[test]
 #[ignore = "needs Flink"]
+fn flink_merges_as_the_flags_that_created_a_table_say() {
+    let dir = Dir::new();
+    let mut flink = Flink::start(&dir);
+    let writers = [
+        ("table-sync --key id --merge aggregation --agg v=sum", "iceberg=true"),
+        ("table-sync --key id --merge partial-update", "changelog-producer=lookup"),
+        ("table-sync --key id --merge first-row", "bucket=2"),
+        ("table-sync --key id --sequence seq", "iceberg=true"),
+        ("table-sync --key id", LAYOUTS[8]),
+        ("stream-copy", "partitioned-by=part"),
+    ];
+    let log = changes(160, &mut fastrand::Rng::with_seed(3));
+    let numbers: Vec<_> = (0..writers.len()).collect();
+    for (round, half) in log.chunks(80).enumerate() {
+        for (part, number) in
+            half.chunks(20).flat_map(|part| numbers.iter().map(move |&number| (part, number)))
+        {
+            let (tool, options) = writers[number];
+            let is_taken = |change: &&Value| tool != "stream-copy" || change["_op"] == "+I";
+            let line = format!("{tool} --to {}?{options}&{EAGER}", address(number));
+            dir.command(&line).stdin(lines(part.iter().filter(is_taken))).run().exits(0);
+        }
+        if round == 0 {
+            let values = "(1, 'a', 70, 1), (2, 'b', 70, 2), (99, 'a', 70, 3)";
+            let inserts = numbers
+                .iter()
+                .map(|number| format!("INSERT INTO t{number} (id, part, seq, v) VALUES {values};"));
+            flink.ask(&[&format!("EXECUTE STATEMENT SET BEGIN {} END", inserts.collect::<String>())], None);
+        }
+    }
+    for (theirs, number) in flink.rows_of_all("", &numbers).into_iter().zip(numbers) {
+        assert!(theirs.iter().any(|row| row["id"] == 99), "{:?}", writers[number]);
+        assert_eq!(theirs, rows(&dir, &address(number)), "{:?}", writers[number]);
+    }
+}
+
+#[test]
+#[ignore = "needs Flink"]
 fn flink_streams_our_changelogs_and_reads_every_type() {
     let dir = Dir::new();
     let mut flink = Flink::start(&dir);
@@ -122,6 +161,18 @@ fn flink_streams_our_changelogs_and_reads_every_type() {
     assert_eq!(replay(flink.ask(&[&stream(4)], Some(ours.len()))), model(&log, ""));
     let input = flink.ask(&[&stream(3)], Some(log.len()));
     assert_eq!(model(&input, ""), model(&log, ""));
+
+    // Without a changelog, Flink takes the deletes from the data files, where a deletion vector hides them.
+    let written = [
+        json!({"id": 1, "v": 1}),
+        json!({"id": 1, "v": 2}),
+        json!({"_op": "-D", "id": 1}),
+        json!({"id": 2, "v": 3}),
+    ];
+    for change in &written {
+        sync(&dir, std::slice::from_ref(change), &format!("--key id --to {}?iceberg=true", address(5)));
+    }
+    assert_eq!(replay(flink.ask(&[&stream(5)], Some(5))), [json!({"id": 2, "v": 3})]);
 
     let types = "c:DECIMAL(38,10),d:DATE,e:TIME(0),f:TIMESTAMP(9),g:TIMESTAMP_LTZ(3),i:ARRAY<INT>,j:MAP<STRING,DOUBLE>,k:ROW<x%20INT,y%20STRING>";
     let row = r#"{"c":-1234567890123456789012345678.0123456789,"d":"1969-12-31","e":"23:59:59","f":"1969-12-31 23:59:59.999999999","g":"2026-12-25T05:00:00.001Z","i":[1,null],"j":{"k":0.25},"k":{"x":null,"y":"😀"}}"#;

@@ -128,6 +128,8 @@ fn a_lake_has_the_same_marts() {
     for shop in [&shop, &clean].iter() {
         shop.add_traffic("2026-01-02");
     }
+    in_lake("run.sh minutely");
+    shop.0.run("warehouse-admin rewind ods-traffic --from 2026-01-02");
     in_lake("run.sh minutely app-report");
     clean.run_quietly("run.sh minutely");
     for name in Shop::MARTS {

@@ -38,7 +38,8 @@ struct Collector {
 impl Snapshot {
     pub fn read(job: &mut Job, address: &Address, scope: &Scope, is_current: bool) -> Result<Snapshot> {
         let mut inputs = Inputs::open(std::slice::from_ref(address), &Reading::default(), job.settings())?;
-        let needs_spool = is_current && !address.can_be_reread();
+        // A table in a folder gives the same chunks until its next commit, which the second pass would notice.
+        let needs_spool = is_current && !address.can_be_reread() && !address.abilities().lies_in_folder;
         let spool = needs_spool
             .then(durable::spill_file)
             .transpose()?

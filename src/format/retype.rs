@@ -174,34 +174,6 @@ impl Retyping {
         retyping
     }
 
-    /// The schemas of records that have been retyped.
-    pub fn apply_to(&self, schemas: &Schemas) -> Schemas {
-        let apply = |schema: &Schema| {
-            for (column, _) in self.columns.iter().filter(|(column, _)| schema.field(column.name()).is_some())
-            {
-                column.mark_seen();
-            }
-            let mut schema = schema.clone();
-            for field in &self.fields {
-                // A complete schema knows better which columns there are.
-                if !schema.lacks(&field.name) {
-                    schema.set(field.clone());
-                }
-            }
-            schema
-        };
-        if schemas.is_empty() { apply(&Schema::default()).into() } else { schemas.map(apply) }
-    }
-}
-
-/// One thread's reusable space for retyping.
-#[derive(Default)]
-pub struct Retyper {
-    builder: RecordBuilder,
-    decoded: Vec<u8>,
-}
-
-impl Retyping {
     /// A name that no column has is the usual case, and a few are told apart sooner than one is hashed.
     #[inline]
     fn number_of(&self, name: &str) -> Option<usize> {
@@ -231,6 +203,32 @@ impl Retyping {
         };
         record.as_json().is_some() && record.own_fields().all(is_spelt_so)
     }
+
+    /// The schemas of records that have been retyped.
+    pub fn apply_to(&self, schemas: &Schemas) -> Schemas {
+        let apply = |schema: &Schema| {
+            for (column, _) in self.columns.iter().filter(|(column, _)| schema.field(column.name()).is_some())
+            {
+                column.mark_seen();
+            }
+            let mut schema = schema.clone();
+            for field in &self.fields {
+                // A complete schema knows better which columns there are.
+                if !schema.lacks(&field.name) {
+                    schema.set(field.clone());
+                }
+            }
+            schema
+        };
+        if schemas.is_empty() { apply(&Schema::default()).into() } else { schemas.map(apply) }
+    }
+}
+
+/// One thread's reusable space for retyping.
+#[derive(Default)]
+pub struct Retyper {
+    builder: RecordBuilder,
+    decoded: Vec<u8>,
 }
 
 impl Retyper {
@@ -252,7 +250,7 @@ impl Retyper {
         if encoded.is_none() && retyping.leaves_alone(record, decoded) {
             return Ok(*record);
         }
-        let typed_folders = record.folder_fields().filter(|(name, _)| retyping.names.find(name, 0).is_some());
+        let typed_folders = record.folder_fields().filter(|(name, _)| retyping.number_of(name).is_some());
         let retyped = self.builder.build(|object| {
             for (name, mut value) in record.own_fields().chain(typed_folders) {
                 let Some(at) = retyping.number_of(name) else {

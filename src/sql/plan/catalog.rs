@@ -125,10 +125,15 @@ impl Table {
     }
 
     /// The columns that are in its data.
-    pub fn stored_schema(&self) -> Schema {
+    fn stored_fields(&self) -> impl Iterator<Item = &Field> {
         let columns = self.fields.iter().zip(&self.declared.columns);
-        let stored = columns.filter(|(_, column)| matches!(column.source, ColumnSource::Physical(_)));
-        Schema::complete(stored.map(|(field, _)| schema::Field::new(&field.name, field.ty.clone())))
+        columns
+            .filter(|(_, column)| matches!(column.source, ColumnSource::Physical(_)))
+            .map(|(field, _)| field)
+    }
+
+    pub fn stored_schema(&self) -> Schema {
+        Schema::complete(self.stored_fields().map(|field| schema::Field::new(&field.name, field.ty.clone())))
     }
 
     /// The statement that declares it for a later script.
@@ -138,13 +143,8 @@ impl Table {
         if self.declared.like.is_none() && self.declared.query.is_none() {
             return self.declared.text.clone();
         }
-        let stored = self
-            .fields
-            .iter()
-            .zip(&self.declared.columns)
-            .filter(|(_, column)| matches!(column.source, ColumnSource::Physical(_)));
         let mut items: Vec<_> =
-            stored.map(|(field, _)| format!("{} {}", quoted(&field.name, "`"), field.ty)).collect();
+            self.stored_fields().map(|field| format!("{} {}", quoted(&field.name, "`"), field.ty)).collect();
         let key: Vec<_> = self.declared.key.iter().map(|name| quoted(name, "`")).collect();
         if !key.is_empty() {
             items.push(format!("PRIMARY KEY ({})", key.join(", ")));

@@ -120,6 +120,11 @@ impl Table {
         Ok(latest)
     }
 
+    /// 0 before the first commit.
+    pub fn latest_id(&self) -> Result<i64> {
+        Ok(self.latest()?.map_or(0, |latest| latest.id))
+    }
+
     pub fn earliest_id(&self) -> Result<Option<i64>> {
         match self.hinted("EARLIEST")? {
             Some(hinted) => Ok(Some(hinted.id)),

@@ -59,7 +59,7 @@ pub fn standing(address: &Address, positions: &Positions) -> Result<Standing> {
     let Some(saved) = positions.get(&address.id()) else { return Ok(Standing::default()) };
     let position = Position::parse(saved)?;
     let table = Table::open(address)?;
-    let latest = table.latest()?.map_or(0, |latest| latest.id);
+    let latest = table.latest_id()?;
     if latest != position.snapshot {
         position.require_snapshot(&table)?;
     }

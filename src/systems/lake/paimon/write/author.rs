@@ -107,7 +107,7 @@ impl Author {
         self.signature.identifier = epoch as i64;
         let first = match &self.job {
             Some(job) => job.receipts.begin(&self.table)?,
-            None => self.table.latest()?.map_or(1, |latest| latest.id + 1),
+            None => self.table.latest_id()? + 1,
         };
         let snapshot = self.add_snapshot(first, publication, read)?;
         if let Some(job) = &mut self.job {

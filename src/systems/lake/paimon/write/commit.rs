@@ -34,7 +34,6 @@ pub struct Edit {
 pub type Edits = BTreeMap<Place, Edit>;
 
 /// Who commits, and which of its commits this is.
-#[derive(Clone)]
 pub struct Signature {
     pub user: String,
     pub identifier: i64,
@@ -59,7 +58,7 @@ impl Edit {
 impl Signature {
     /// The snapshot, from `first` on, that holds this commit's rows.
     pub fn find(&self, table: &Table, first: i64) -> Result<Option<Snapshot>> {
-        for id in first..=table.latest()?.map_or(0, |latest| latest.id) {
+        for id in first..=table.latest_id()? {
             let is_own = |snapshot: &Snapshot| {
                 snapshot.commit_user == self.user
                     && snapshot.commit_identifier == self.identifier
@@ -168,7 +167,7 @@ fn still_hold(attempt: &Attempt, kind: CommitKind, edits: &Edits, now: &Contents
             _ if attempt.looks_up() => old == new,
             _ => {
                 new.next_sequence() <= old.next_sequence()
-                    && new.files.iter().all(|file| old_total(old, file))
+                    && new.files.iter().all(|file| has_same_bucket_count(old, file))
             }
         };
         is_in_order && hashes(base, place) == hashes(now, place)
@@ -176,7 +175,7 @@ fn still_hold(attempt: &Attempt, kind: CommitKind, edits: &Edits, now: &Contents
 }
 
 /// Whether the bucket's partition has as many buckets as it had.
-fn old_total(old: &Bucket, file: &FileMeta) -> bool {
+fn has_same_bucket_count(old: &Bucket, file: &FileMeta) -> bool {
     old.files.first().is_none_or(|first| first.total_buckets == file.total_buckets)
 }
 

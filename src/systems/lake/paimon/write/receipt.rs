@@ -76,7 +76,7 @@ impl Receipts {
         if let Some(held) = consumers::held_by(&table.folder, &self.consumer())? {
             return Ok(held);
         }
-        let next = table.latest()?.map_or(1, |latest| latest.id + 1);
+        let next = table.latest_id()? + 1;
         consumers::hold(&table.folder, &self.consumer(), next).map(|()| next)
     }
 

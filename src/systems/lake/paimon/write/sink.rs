@@ -123,12 +123,11 @@ impl TableSink {
             if head.op == Op::Truncate {
                 self.truncated_at = Some(offset);
             }
-            if std::mem::replace(&mut link, head.link) != head.link {
-                shared
-                    .needs
-                    .take(link)
-                    .iter()
-                    .try_for_each(|(name, need)| self.design.meet(name, need, key))?;
+            if head.link != link {
+                link = head.link;
+                for (name, need) in shared.needs.take(link) {
+                    self.design.meet(&name, &need, key)?;
+                }
             }
             last = Some((head.op, start, json));
         }
@@ -175,7 +174,10 @@ impl TableSink {
         // There is nothing to empty in a table that does not exist.
         let stored = if has_rows || staged_bytes == 0 { None } else { self.table.find_definition()? };
         if !has_rows && stored.is_none() {
-            return self.spool.seal()?.map_or(Ok(()), |file| self.spool.remove(&file)).map(|()| None);
+            if let Some(file) = self.spool.seal()? {
+                self.spool.remove(&file)?;
+            }
+            return Ok(None);
         }
         let key =
             self.shared.key.get().cloned().or(stored.map(|stored| stored.names_of(&stored.primary_key)));

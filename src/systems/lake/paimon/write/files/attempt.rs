@@ -162,7 +162,10 @@ impl Drop for Attempt {
     fn drop(&mut self) {
         let is_open = self.made().outcome == Outcome::Open;
         if (is_open && self.remove_from(0).is_ok()) || self.made().outcome == Outcome::Committed {
-            self.made().journal.take().into_iter().for_each(Journal::remove);
+            let journal = self.made().journal.take();
+            if let Some(journal) = journal {
+                journal.remove();
+            }
         }
     }
 }

@@ -82,7 +82,7 @@ fn settle(journal: &str, uuid: &str, table: &Table) -> Result<bool> {
         journal.lines().filter_map(move |line| line.strip_prefix(start)?.parse::<i64>().ok())
     };
     let Some(base) = numbers(FORMAT).next() else { return Ok(true) };
-    let latest = table.latest()?.map_or(0, |latest| latest.id);
+    let latest = table.latest_id()?;
     // The request that would create its snapshot may still be on its way.
     if numbers(TRY).any(|tried| tried > latest) {
         return Ok(false);

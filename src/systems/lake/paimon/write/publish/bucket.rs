@@ -169,12 +169,11 @@ impl<'a> BucketWriter<'a> {
         if let Some(input) = &mut self.input {
             input.push(change)?;
         }
+        let most_bytes = if self.run.lookup.is_some() { LOOKUP_BYTES } else { BLIND_BYTES };
         let last = self.changes.last().filter(|last| last.key == change.key).map(|last| last.op);
         if self.replaces_rows && last == Some(Op::UpdateBefore) && change.op == Op::UpdateAfter {
             self.changes.pop();
-        } else if self.changes.memory_bytes()
-            >= if self.run.lookup.is_some() { LOOKUP_BYTES } else { BLIND_BYTES }
-        {
+        } else if self.changes.memory_bytes() >= most_bytes {
             self.write_changes(last.is_some())?;
         }
         self.changes.push(change);
@@ -197,7 +196,6 @@ impl<'a> BucketWriter<'a> {
         let carried = std::mem::take(&mut self.carried);
         let is_partial = definition.engine == Engine::PartialUpdate;
         let mut stored_merger = attempt.reader.merger()?;
-        let mut singly = Page::default();
         for (number, group) in groups.iter().enumerate() {
             let stored = found.merged(number, &mut stored_merger)?;
             let stored = stored
@@ -210,6 +208,7 @@ impl<'a> BucketWriter<'a> {
                 }
                 change => change,
             });
+            let singly;
             let result = if start.is_none()
                 && group.len() == 1
                 && (run.lookup.is_none() || definition.engine == Engine::Deduplicate)
@@ -231,7 +230,6 @@ impl<'a> BucketWriter<'a> {
                 run.write(stored, result, &found, number)?;
             }
         }
-        drop(singly);
         self.changes.clear();
         Ok(())
     }
@@ -267,7 +265,9 @@ fn combine_singly<'e>(
 ) -> Result<Page> {
     let page_of = |entry: Option<Entry>| {
         let mut page = Page::default();
-        entry.into_iter().for_each(|entry| page.push(entry));
+        if let Some(entry) = entry {
+            page.push(entry);
+        }
         page
     };
     let mut merger = attempt.reader.merger()?;

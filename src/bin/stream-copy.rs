@@ -6,10 +6,12 @@ use anyhow::{Result, ensure};
 use rtdw::cli::{self, Outcome, StreamingFlags, WindowFlags};
 use rtdw::format::{Chunk, Format, Wanted};
 use rtdw::io::Target;
-use rtdw::job::{Emitted, Job, Map, Plan, Recipe, Signature, Stateless, Undo};
+use rtdw::job::{Emitted, Job, Map, Plan, Recipe, Stateless, Undo};
 use rtdw::record::schema::Schemas;
 use rtdw::record::time::{Window, Zone};
 use rtdw::record::{Column, Op, Record};
+use rtdw::sql::Editor;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// Moves and converts records, and archives them by hour
 #[derive(clap::Parser)]
@@ -22,6 +24,18 @@ struct Args {
     /// Write dt=2026-12-25/hr=13/ folders by the time in this field
     #[arg(long, value_name = "FIELD", value_parser = cli::column_name)]
     partition_by: Option<String>,
+
+    /// Copy only the records for which this SQL condition holds
+    #[arg(long, value_name = "EXPR", conflicts_with = "raw", allow_hyphen_values = true)]
+    filter: Option<String>,
+
+    /// Add or replace a column, by a SQL expression of the record as it comes
+    #[arg(long = "set", value_name = "NAME=EXPR", conflicts_with = "raw")]
+    sets: Vec<String>,
+
+    /// Leave out these columns
+    #[arg(long = "drop", value_name = "a,b", value_delimiter = ',', value_parser = cli::column_name, conflicts_with = "raw")]
+    drops: Vec<String>,
 
     #[command(flatten)]
     window: WindowFlags,
@@ -38,6 +52,8 @@ const EXAMPLES: &str = "\
 Examples:
   Archive a stream by hour, from cron:
     stream-copy stream:ods --partition-by nginx_ts --job archive --to archive/ods
+  Drop the books, and add a column:
+    stream-copy items.csv --filter \"category <> 'books'\" --set 'gross=price * 1.19' --to others.csv
   Convert a file:
     stream-copy items.csv --to items.parquet
 
@@ -79,11 +95,18 @@ fn run(args: Args) -> Result<Outcome> {
         target.address.format.format = Some(Format::Raw);
     }
 
+    let edits = args.filter.is_some() || !args.sets.is_empty() || !args.drops.is_empty();
+    let wanted = copy.clone();
+    let is_wanted = move |record: &Record| wanted.is_wanted(record);
+    let editor =
+        Editor::new(args.filter.as_deref(), &args.sets, &args.drops, &copy.zone, copy.columns(), is_wanted)?;
+
     let recipe = Recipe::of(if args.raw { Undo::Whole } else { Undo::Records });
     let mut job = Job::open(
         Plan {
             recipe,
-            signature: copy.signature(),
+            signature: copy.flags().into_iter().chain(edits_of(&args)).collect(),
+            free_in_replay: &["--filter", "--set", "--drop"],
             is_shareable: true,
             copies_records: true,
             seek: window.from,
@@ -92,11 +115,28 @@ fn run(args: Args) -> Result<Outcome> {
         vec![target],
     )?;
     let mut inputs = job.inputs(&addresses)?;
-    job.run(&mut inputs, &copy, &mut Stateless)?;
+    if edits {
+        job.run(&mut inputs, &editor, &mut editor.fold())?;
+    } else {
+        job.run(&mut inputs, &copy, &mut Stateless)?;
+    }
     job.finish()?;
     Ok(Outcome::Done)
 }
 
+/// A retraction must be edited as its row was. An expression may hold the salt of a mask, so only its digest is saved.
+fn edits_of(args: &Args) -> [(&'static str, String); 3] {
+    let digest = |text: String| {
+        if text.is_empty() { text } else { format!("(digest {:04x})", xxh3_64(text.as_bytes()) as u32) }
+    };
+    [
+        ("--filter", digest(args.filter.clone().unwrap_or_default())),
+        ("--set", digest(args.sets.join("\n"))),
+        ("--drop", args.drops.join(",")),
+    ]
+}
+
+#[derive(Clone)]
 struct Copy {
     raw: bool,
     window: Window,
@@ -109,17 +149,21 @@ struct Copy {
 }
 
 impl Copy {
-    fn is_in_window(&self, record: &Record) -> Result<bool> {
+    #[inline]
+    fn is_wanted(&self, record: &Record) -> Result<bool> {
+        if self.window.is_unbounded() {
+            return Ok(true);
+        }
         let time = self.time.of(record);
         Ok((self.seeks && time.is_null()) || self.window.contains(self.zone.time_in(self.time.name(), time)?))
     }
 
     /// A job moves past the records outside its window, so a wider one would not bring them back.
-    fn signature(&self) -> Signature {
+    fn flags(&self) -> [(&'static str, String); 3] {
         let Window { from, until } = self.window;
         let show = |time: Option<_>| time.map_or(String::new(), |time| self.zone.show(time));
         let time = if self.window.is_unbounded() { "" } else { self.time.name() };
-        [("--from", show(from)), ("--until", show(until)), ("--time", time.to_owned())].into_iter().collect()
+        [("--from", show(from)), ("--until", show(until)), ("--time", time.to_owned())]
     }
 }
 
@@ -131,8 +175,7 @@ impl Map for Copy {
             return out.for_lines(chunk, |piece, batch| batch.push_line(&chunk.bytes()[piece.range.clone()]));
         }
         out.for_records(chunk, |record, _, batch| {
-            let is_wanted =
-                !Op::of(record)?.is_row() || self.window.is_unbounded() || self.is_in_window(record)?;
+            let is_wanted = !Op::of(record)?.is_row() || self.is_wanted(record)?;
             if is_wanted { batch.push_record(record) } else { Ok(()) }
         })
     }

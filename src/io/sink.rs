@@ -22,6 +22,9 @@ pub trait Sink: Send {
     /// Takes records, and their schemas with them. No reader sees them yet, unless the sink is a pipe.
     fn stage(&mut self, batch: &Batch) -> Result<()>;
 
+    /// Has the next commit put an empty file in one of its folders, behind that commit's records.
+    fn mark(&mut self, _folder: &str, _name: &str) {}
+
     /// Makes what was staged durable. `None` if there is nothing to publish.
     fn seal(&mut self) -> Result<Option<Pending>>;
 

@@ -12,8 +12,20 @@ pub struct Target {
     pub rules: Rules,
     /// The time column that decides a record's folder.
     pub partition_by: Option<Column>,
+    pub layout: Layout,
     /// What its records are like, if that is known before any is read.
     pub schemas: Schemas,
+}
+
+/// What a SQL sink says of its directory.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    /// The columns that name a record's folders, and are left out of its file.
+    pub columns: Vec<String>,
+    /// Whether a folder that gets records loses the files that it had.
+    pub overwrites: bool,
+    /// A folder that loses them even if it gets none.
+    pub emptied: Option<String>,
 }
 
 impl From<Address> for Target {
@@ -24,7 +36,7 @@ impl From<Address> for Target {
         {
             rules.key = names.split(',').map(|name| Column::new("?key=", name)).collect();
         }
-        Target { address, rules, partition_by: None, schemas: Schemas::default() }
+        Target { address, rules, partition_by: None, layout: Layout::default(), schemas: Schemas::default() }
     }
 }
 

@@ -104,6 +104,10 @@ impl Output<'_> {
         Draft::new(self.outbox, number)
     }
 
+    pub(crate) fn mark(&mut self, number: usize, folder: &str, name: &str) {
+        self.outbox.sink_mut(number).mark(folder, name);
+    }
+
     /// Empties a draft into its output.
     pub fn stage(&mut self, draft: &mut Draft) -> Result<()> {
         self.written += draft.stage(self.outbox)?;

@@ -153,7 +153,7 @@ impl Emitted {
         }
     }
 
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.batch.clear();
         self.rejects.clear();
         self.read = 0;

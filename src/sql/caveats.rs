@@ -1,7 +1,7 @@
 //! The settings of a script that this run cannot honour in full. Its result may still be right, so it goes on.
 
 use crate::sql::connect::Flow;
-use crate::sql::plan::script::Refresh;
+use crate::sql::plan::refresh::Refresh;
 use crate::sql::plan::{Op, Plan, Timing};
 use crate::sql::stages::must_take_turns;
 use crate::sql::value::Type;
@@ -9,6 +9,7 @@ use crate::sql::value::Type;
 fn waits_for_watermark(plan: &Plan) -> bool {
     match &plan.op {
         Op::Aggregate(aggregation) => aggregation.closing.is_some(),
+        Op::SortByTime(_) => true,
         Op::Join(join) => join.timing != Timing::Always,
         _ => false,
     }

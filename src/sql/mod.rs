@@ -9,11 +9,15 @@
 //! `run` builds an operator for each, which keeps its state in the job's store. `refresh` puts those under the
 //! job driver: each new order changes one group's sum, and the sink gets a `-U` and a `+U` for that item.
 //!
-//! Each module depends only on those before it: `value`, `syntax`, `settings`, `connect`, `plan`, `run`,
-//! `stages`, `caveats`, `recipe`, `refresh`, `program`. A caller needs only [`Program`].
+//! Each module depends only on those before it: `value`, `syntax`, `external`, `settings`, `connect`, `plan`,
+//! `run`, `stages`, `caveats`, `recipe`, `refresh`. The last three are what the tools call: a [`Program`] runs a script,
+//! [`answer`] one query without declarations, and an [`Editor`] a few expressions over each record.
 
+mod ad_hoc;
 mod caveats;
 mod connect;
+mod edit;
+mod external;
 mod plan;
 mod program;
 mod recipe;
@@ -24,4 +28,6 @@ mod stages;
 mod syntax;
 mod value;
 
-pub use program::{Options, Program};
+pub use ad_hoc::answer;
+pub use edit::Editor;
+pub use program::{Functions, Options, Program};

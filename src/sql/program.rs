@@ -1,9 +1,11 @@
 //! A script from its text to its run. This is all of the SQL engine that other code calls.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::external::External;
 use super::plan::catalog::Catalog;
 use super::plan::script::Script;
 use super::settings::{PLAN_VERSION, Settings};
@@ -27,6 +29,24 @@ pub struct Options {
     pub creates_in_lake: bool,
 }
 
+/// The programs that stand for a script's own functions.
+#[derive(Clone, Default)]
+pub struct Functions(Vec<Arc<External>>);
+
+impl Functions {
+    /// Each binding is `NAME TYPE=COMMAND`. No program is started before it is called.
+    pub fn new(bindings: &[String], timeout: Duration) -> Result<Functions> {
+        let mut programs: Vec<Arc<External>> = Vec::new();
+        for binding in bindings {
+            let program = External::new(binding, timeout)?;
+            let is_new = programs.iter().all(|other| !other.name.eq_ignore_ascii_case(&program.name));
+            ensure!(is_new, "--function binds {} twice", program.name);
+            programs.push(program.into());
+        }
+        Ok(Functions(programs))
+    }
+}
+
 /// A planned script.
 pub struct Program {
     source: Source,
@@ -45,8 +65,8 @@ struct Source {
 
 impl Source {
     fn plan(&self, plan_version: u32) -> Result<Script> {
-        let statements = syntax::parse(&self.name, &self.text)?;
         let settings = Settings { plan_version, ..self.settings.clone() };
+        let statements = syntax::parse(&self.name, &self.text, settings.most_copied())?;
         Script::plan(
             statements,
             Catalog::new(&self.home, self.options.creates_in_lake),
@@ -59,7 +79,18 @@ impl Source {
 
 impl Program {
     /// Parses and plans `text`, and opens nothing. Errors give their place under `name`.
-    pub fn plan(name: &str, text: &str, options: Options, mut plan: job::Plan) -> Result<Program> {
+    pub fn plan(name: &str, text: &str, options: Options, plan: job::Plan) -> Result<Program> {
+        Program::with_functions(name, text, options, &Functions::default(), plan)
+    }
+
+    /// The same, for a script that has functions of its own.
+    pub fn with_functions(
+        name: &str,
+        text: &str,
+        options: Options,
+        functions: &Functions,
+        mut plan: job::Plan,
+    ) -> Result<Program> {
         ensure!(!(options.is_final && plan.follow), "--final needs an end, and --follow has none");
         let is_bounded = plan.job.is_none() && !plan.follow;
         let source = Source {
@@ -67,9 +98,20 @@ impl Program {
             text: text.to_owned(),
             options,
             home: plan.settings.home.clone(),
-            settings: Settings { is_bounded, ..Settings::new(plan.settings.zone.clone()) },
+            settings: Settings {
+                is_bounded,
+                programs: functions.0.clone(),
+                ..Settings::new(plan.settings.zone.clone())
+            },
         };
         let script = source.plan(PLAN_VERSION)?;
+        for program in &functions.0 {
+            let name = &program.name;
+            ensure!(
+                script.planner.functions.contains(&name.to_uppercase()),
+                "--function binds {name}, and the script has no CREATE FUNCTION {name}"
+            );
+        }
         plan.follow |= refresh::is_endless(&script) && !source.options.is_final;
         Ok(Program { source, script, plan })
     }
@@ -80,9 +122,10 @@ impl Program {
         [self.script.warnings.clone(), caveats::of(&self.script.refreshes, is_bounded)].concat()
     }
 
-    /// The plans that the script's own EXPLAIN statements ask for.
+    /// The plans that the script's own EXPLAIN statements ask for, behind what its SHOW and DESCRIBE give.
     pub fn explained(&self) -> String {
-        self.script.explained.iter().map(|refresh| format!("{refresh}\n")).collect()
+        let plans: String = self.script.explained.iter().map(|refresh| format!("{refresh}\n")).collect();
+        self.script.shown.clone() + &plans
     }
 
     /// The plan of every query. It fails where a run would before it opens anything.
@@ -99,7 +142,10 @@ impl Program {
 
     /// How often a run that follows should commit, unless a flag says otherwise.
     pub fn usual_interval(&self) -> Option<Millis> {
-        let declared = self.freshness().or(self.script.planner.settings.checkpoint_interval);
+        let settings = &self.script.planner.settings;
+        let early_fire_delay = settings.early_fire_delay.filter(|_| settings.fires_early);
+        let declared =
+            self.freshness().or(settings.checkpoint_interval).into_iter().chain(early_fire_delay).min();
         self.plan.follow.then(|| declared.unwrap_or(500))
     }
 

@@ -6,7 +6,7 @@ use crate::io::{Address, Link, Place};
 use crate::job::{Recipe, Undo};
 use crate::sql::connect::{Input, Style};
 use crate::sql::plan::Op;
-use crate::sql::plan::script::Refresh;
+use crate::sql::plan::refresh::Refresh;
 use crate::sql::settings::Settings;
 
 pub fn of<'a>(refreshes: impl Iterator<Item = &'a Refresh>, sql: &Settings) -> Result<Recipe> {

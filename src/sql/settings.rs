@@ -1,17 +1,21 @@
 //! What SET says. A setting is honoured or refused, unless it cannot change a result.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use crate::record::time::{DAY, HOUR, Millis, Zone};
+use crate::sql::external::External;
 use crate::sql::syntax::ast::Setting;
-use crate::sql::syntax::refuse;
+use crate::sql::syntax::{At, refuse};
 
 /// How queries are planned. A job keeps the version that laid its state out, until `--full`.
 ///
 /// So a change that gives a script another plan must apply only from a new version on. Version 2 takes what
 /// the branches of an OR share out of it, plans batch mode, orders `--final`, and lets a SET apply to the
-/// tables and views before it. It also reads MySQL's times and JSON's names as Flink does.
-pub const PLAN_VERSION: u32 = 2;
+/// tables and views before it. It also reads MySQL's times and JSON's names as Flink does. Version 3 orders
+/// joins, copies no large operand, heeds a sink's lengths, and follows Flink in more of its functions' corners.
+pub const PLAN_VERSION: u32 = 3;
 
 /// Version 1 without the length of a CAST, which the first release passed over. A length can cost a query its key
 /// or part two aggregates, and then only this version has the operators of a job that format 1 stored.
@@ -45,6 +49,10 @@ pub struct Settings {
     pub plan_version: u32,
     /// Whether the run takes its input to be complete, as it does without `--job` and `--follow`.
     pub is_bounded: bool,
+    /// Whether the last query's result is asked for as rows, in place of its changes.
+    pub is_final: bool,
+    /// The functions that the command line binds to programs.
+    pub programs: Vec<Arc<External>>,
     /// The zone of `--tz`, which no SET changes.
     pub run_zone: Zone,
     pub zone: Zone,
@@ -61,6 +69,9 @@ pub struct Settings {
     pub materializes: Option<bool>,
     pub drops_null_rows: bool,
     pub has_duplicate_changes: bool,
+    /// Whether a window gives its result while it is open, and how often.
+    pub fires_early: bool,
+    pub early_fire_delay: Option<Millis>,
 }
 
 impl Setting {
@@ -109,6 +120,8 @@ impl Settings {
         Settings {
             plan_version: PLAN_VERSION,
             is_bounded: false,
+            is_final: false,
+            programs: Vec::new(),
             run_zone: zone.clone(),
             zone,
             has_late_zone: false,
@@ -120,7 +133,33 @@ impl Settings {
             materializes: None,
             drops_null_rows: false,
             has_duplicate_changes: false,
+            fires_early: false,
+            early_fire_delay: None,
         }
+    }
+
+    /// The most parts that an operand may have where planning copies it.
+    pub fn most_copied(&self) -> usize {
+        if self.plan_version >= 3 { 100 } else { usize::MAX }
+    }
+
+    /// The SET that undoes any other of `key`. One that is not listed here has had no effect.
+    pub fn defaults(key: Option<&str>, at: At) -> Vec<Setting> {
+        let all = [
+            ("table.local-time-zone", "default"),
+            ("execution.runtime-mode", "streaming"),
+            ("table.dml-sync", "false"),
+            ("table.exec.state.ttl", "0"),
+            ("table.exec.source.idle-timeout", "0"),
+            ("execution.checkpointing.interval", "0"),
+            ("table.exec.sink.upsert-materialize", "AUTO"),
+            ("table.exec.sink.not-null-enforcer", "ERROR"),
+            ("table.exec.source.cdc-events-duplicate", "false"),
+            ("table.exec.emit.early-fire.enabled", "false"),
+            ("table.exec.emit.early-fire.delay", "0"),
+        ];
+        let chosen = all.into_iter().filter(|(own, _)| key.is_none_or(|key| key == *own));
+        chosen.map(|(key, value)| Setting { key: key.into(), value: value.into(), at }).collect()
     }
 
     /// Whether queries get the plans of batch mode. Version 1 has none.
@@ -150,6 +189,8 @@ impl Settings {
             }
             "table.exec.sink.not-null-enforcer" => self.drops_null_rows = setting.choice("ERROR DROP")? == 1,
             "table.exec.source.cdc-events-duplicate" => self.has_duplicate_changes = setting.truth()?,
+            "table.exec.emit.early-fire.enabled" => self.fires_early = setting.truth()?,
+            "table.exec.emit.early-fire.delay" => self.early_fire_delay = setting.duration()?,
             _ => return check_unheeded(setting),
         }
         Ok(None)
@@ -161,6 +202,7 @@ fn check_unheeded(setting: &Setting) -> Result<Option<String>> {
     let Setting { key, value, at } = setting;
     let only = |allowed: &str| setting.choice(allowed).map(|_| None);
     match key.as_str() {
+        "table.exec.emit.late-fire.enabled" => only("false"),
         "table.sql-dialect" => only("default"),
         "table.exec.legacy-cast-behaviour" => only("DISABLED"),
         "table.exec.sink.type-length-enforcer" => only("IGNORE"),

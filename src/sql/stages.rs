@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::sql::plan::script::Refresh;
+use crate::sql::plan::refresh::Refresh;
 
 /// Whether `first`, which stands earlier in the script, is to end before `second` starts, and that can matter.
 pub fn must_take_turns(first: &Refresh, second: &Refresh) -> bool {

@@ -1,4 +1,4 @@
-//! `table-query`: prints the rows of a table.
+//! `table-query`: prints the rows of a table, or answers a query in SQL.
 //!
 //! A table is read by its `keys` or scanned, like any other input. The `query` then filters and sorts its rows,
 //! unless `describe` reports on their columns.
@@ -7,6 +7,7 @@ mod describe;
 mod keys;
 mod query;
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -20,13 +21,20 @@ use rtdw::job::Job;
 use rtdw::record::schema::Schema;
 use rtdw::record::{Selection, time};
 
-/// Prints the rows of a table
+/// Prints the rows of a table, or answers a query in SQL
 #[derive(clap::Parser)]
 #[command(name = "table-query")]
 struct Args {
     /// table:NAME, a table on a server or in a lake, or a file or directory of rows
-    #[arg(value_name = "TABLE")]
-    table: String,
+    #[arg(value_name = "TABLE", required_unless_present = "sql")]
+    table: Option<String>,
+
+    /// Answer this SELECT, in which a name is a table or a stream, and text in quotes is any address
+    #[arg(long, value_name = "QUERY", conflicts_with_all = [
+        "table", "key", "conditions", "as_of", "select", "order_by", "limit", "count", "describe", "rowkey_separator",
+        "FormatFlags",
+    ])]
+    sql: Option<String>,
 
     /// Look up this key, without a scan; give a composite key's values in order, or as a,b
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
@@ -78,6 +86,8 @@ Examples:
     table-query table:items --key 7
   The ten dearest items of a category, for people:
     table-query table:items --where category=books --order-by price:desc --limit 10 --output-format table
+  Any other question:
+    table-query --sql \"SELECT category, COUNT(*) AS n, MAX(price) AS dearest FROM items GROUP BY 1 ORDER BY n DESC\"
   Its columns, their types and its key:
     table-query table:items --describe --output-format table
 
@@ -91,6 +101,14 @@ fn main() -> ExitCode {
 fn run(args: Args) -> Result<Outcome> {
     Selection::check_distinct(&args.select)?;
     let plan = args.common.plan()?;
+    if let Some(query) = &args.sql {
+        let mut address = args.output.address()?;
+        if !args.output.is_given() && std::io::stdout().is_terminal() {
+            address.format.format = Some(Format::Table);
+        }
+        rtdw::sql::answer("--sql", query, address, plan)?;
+        return Ok(Outcome::Done);
+    }
     let query = Query::new(&args.conditions, &args.select, &args.order_by, args.count);
     let table = table_address(&args, &query)?;
     let (mut inputs, stored_schema) = open(&table, &args, &query, &plan.settings)?;
@@ -115,15 +133,13 @@ fn run(args: Args) -> Result<Outcome> {
 }
 
 fn table_address(args: &Args, query: &Query) -> Result<Address> {
-    let is_bare_name = !args.table.contains('.')
-        && args.table != "-"
-        && check_name("table", &args.table).is_ok()
-        && !std::path::Path::new(&args.table).exists();
-    let mut address = if is_bare_name {
-        Address::parse(&format!("table:{}", args.table))?
-    } else {
-        args.format.address(&args.table)?
-    };
+    let table = args.table.as_deref().expect("it is required without --sql");
+    let is_bare_name = !table.contains('.')
+        && table != "-"
+        && check_name("table", table).is_ok()
+        && !std::path::Path::new(table).exists();
+    let mut address =
+        if is_bare_name { Address::parse(&format!("table:{table}"))? } else { args.format.address(table)? };
     address.format.wanted = Wanted { schema_alone: args.describe, ..query.wanted() };
     Ok(address)
 }
@@ -137,7 +153,7 @@ fn open(
 ) -> Result<(Inputs, Option<Schema>)> {
     let as_of = settings.zone.flag("--as-of", args.as_of.as_deref())?;
     if address.server().is_some() && address.is_table() {
-        return open_on_server(address, as_of, args, query, settings);
+        return open_by_lookup(address, as_of, args, query, settings);
     }
     if address.folder().is_some() {
         return open_in_folder(address, as_of, args, query, settings);
@@ -174,12 +190,12 @@ fn open_in_folder(
     }
     if !args.key.is_empty() {
         ensure!(address.abilities().has_lookups, "{address} has no primary key; use --where");
-        return open_on_server(&address, None, args, query, settings);
+        return open_by_lookup(&address, None, args, query, settings);
     }
     Ok((Inputs::open(&[address], &Default::default(), settings)?, None))
 }
 
-fn open_on_server(
+fn open_by_lookup(
     address: &Address,
     as_of: Option<time::Millis>,
     args: &Args,

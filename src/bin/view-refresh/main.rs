@@ -6,10 +6,12 @@ mod schedule;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rtdw::cli::{self, CommonFlags, JobFlags, Outcome, OutputFlags};
-use rtdw::sql::{Options, Program};
+use rtdw::record::time;
+use rtdw::sql::{Functions, Options, Program};
 use rtdw::state::durable::At;
 use rtdw::{format, notice};
 
@@ -36,6 +38,14 @@ struct Args {
     /// Create new paimon tables as Paimon's own files, which Flink and Spark can read
     #[arg(long, env = "RTDW_LAKE", value_parser = clap::builder::FalseyValueParser::new())]
     lake: bool,
+
+    /// Compute a function of the script's by this shell command, as in 'area DOUBLE=python3 area.py'
+    #[arg(long = "function", value_name = "NAME TYPE=COMMAND")]
+    functions: Vec<String>,
+
+    /// Stop if such a command takes longer than this to answer
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = time::parse_duration, requires = "functions")]
+    function_timeout: time::Millis,
 
     /// Print the plan, the state that it keeps and the line for a crontab, and run nothing
     #[arg(long)]
@@ -81,7 +91,9 @@ fn run(args: Args) -> Result<Outcome> {
         options.to = Some(args.output.address()?);
     }
     let name = args.script.display().to_string();
-    let program = Program::plan(&name, &read(&args.script)?, options, plan.clone())?;
+    let functions =
+        Functions::new(&args.functions, Duration::from_millis(args.function_timeout.unsigned_abs()))?;
+    let program = Program::with_functions(&name, &read(&args.script)?, options, &functions, plan.clone())?;
     for warning in program.warnings() {
         notice::warn(warning);
     }

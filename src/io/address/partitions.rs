@@ -10,14 +10,37 @@ use crate::record::{Folder, same_name};
 /// The parts of a time in a pattern, from the coarsest to the finest.
 const TOKENS: [&str; 5] = ["yyyy", "MM", "dd", "HH", "mm"];
 
+const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+const FLINKS_NULL_FOLDER: &str = "__DEFAULT_PARTITION__";
+
 /// The column that a folder's name gives, if it gives one.
 pub fn parse_folder(name: &str) -> Option<Folder> {
     let unescape = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
     let (name, value) = name.split_once('=').filter(|(name, _)| !name.is_empty())?;
     Some(Folder {
         name: unescape(name),
-        value: (value != "__HIVE_DEFAULT_PARTITION__").then(|| unescape(value)),
+        value: (value != NULL_FOLDER && value != FLINKS_NULL_FOLDER).then(|| unescape(value)),
     })
+}
+
+/// The name of the folder for a column's value, as Hive and Flink escape it. Empty text counts as NULL there.
+pub(crate) fn column_folder(name: &str, value: Option<&str>) -> String {
+    let escaped = |text: &str| {
+        let mut escaped = String::new();
+        for c in text.chars() {
+            if c.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(c) {
+                escaped += &format!("%{:02X}", u32::from(c));
+            } else {
+                escaped.push(c);
+            }
+        }
+        escaped
+    };
+    format!(
+        "{}={}",
+        escaped(name),
+        value.filter(|value| !value.is_empty()).map_or(NULL_FOLDER.into(), escaped)
+    )
 }
 
 /// Each time folder's name and pattern, outermost first.

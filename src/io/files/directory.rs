@@ -2,7 +2,7 @@
 //!
 //! Files are published by rename, one after another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,15 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use super::listing::is_hidden;
 use super::parquet_folder::ParquetFolder;
+use super::placing::Placing;
 use super::receipt::Receipt;
-use crate::format::{Batch, Encoder, Format, Options, Shape};
-use crate::io::partitions::Partitions;
+use crate::format::{Batch, Encoder, Format, Options};
 use crate::io::staging::{Staged, Staging};
 use crate::io::volume::{Location, Volume};
 use crate::io::{Epoch, Pending, Settings, Sink, Target, Writer};
-use crate::record::schema::{MergedSchema, Schemas};
-use crate::record::time::{Millis, Zone};
-use crate::record::{Column, Record};
+use crate::record::schema::MergedSchema;
 use crate::state::durable::At;
 use crate::state::{crash, frame, random_id};
 
@@ -27,6 +25,9 @@ pub struct DirectorySink {
     dir: Location,
     options: Options,
     placing: Option<Placing>,
+    overwrites: bool,
+    emptied: Option<String>,
+    markers: Vec<PathBuf>,
     parquet: Option<Arc<ParquetFolder>>,
     /// Of the records since the last commit.
     schema: MergedSchema,
@@ -41,44 +42,23 @@ pub struct DirectorySink {
 #[derive(Serialize, Deserialize)]
 struct Rename(String, PathBuf, #[serde(default)] Option<u64>);
 
+/// What a commit does, if that is more than its renames. Otherwise it is saved as just those.
+#[derive(Default, Serialize, Deserialize)]
+struct Changes {
+    format: u32,
+    renames: Vec<Rename>,
+    /// The files that are overwritten. They go only once the new ones are there, so a kill loses no row.
+    removed: Vec<PathBuf>,
+    markers: Vec<PathBuf>,
+}
+
+const FORMAT: u32 = 2;
+
 /// The records for one folder, since the last commit.
 #[derive(Default)]
 struct Folder {
     held: Vec<u8>,
     staged: Option<Staged>,
-}
-
-#[derive(Clone)]
-struct Placing {
-    time: Column,
-    partitions: Partitions,
-    zone: Zone,
-}
-
-/// Frames each record with the name of its folder.
-struct Placed {
-    placing: Placing,
-    inner: Batch,
-    /// The last minute that was asked for, and its folder.
-    last: (Millis, String),
-}
-
-impl Shape for Placed {
-    fn begin(&mut self, schemas: &Schemas) {
-        self.inner.begin(schemas);
-    }
-
-    fn shape(&mut self, record: &Record, out: &mut Vec<u8>) -> Result<()> {
-        let Placing { time, partitions, zone } = &self.placing;
-        let time = zone.time_in(time.name(), time.of(record))?;
-        if self.last.0 != time.div_euclid(60_000) {
-            self.last = (time.div_euclid(60_000), partitions.folder_of(zone.local(time)));
-        }
-        self.inner.clear();
-        self.inner.push_record(record)?;
-        frame::push(out, self.last.1.as_bytes(), self.inner.bytes());
-        Ok(())
-    }
 }
 
 /// A name for a new file. It holds the time, so that a folder's files sort in the order they were written.
@@ -106,11 +86,6 @@ impl DirectorySink {
             options.format != Some(Format::Parquet) || !options.is_compressed(),
             "Parquet compresses itself; leave out ?compression="
         );
-        let place = |time| Placing {
-            time,
-            partitions: target.address.partitions.clone(),
-            zone: settings.zone.clone(),
-        };
         Ok(DirectorySink {
             staging: dir.volume.staging(&dir.path, writer)?,
             receipt: Receipt::of(&target.address, writer),
@@ -119,7 +94,10 @@ impl DirectorySink {
             schema: MergedSchema::default(),
             dir,
             options,
-            placing: target.partition_by.clone().map(place),
+            placing: Placing::of(target, &settings.zone),
+            overwrites: target.layout.overwrites,
+            emptied: target.layout.emptied.clone(),
+            markers: Vec::new(),
             folders: BTreeMap::new(),
             held_bytes: 0,
             max_held_bytes: (settings.memory_bytes / 16).min(4 << 20),
@@ -142,6 +120,44 @@ impl DirectorySink {
         }
         self.held_bytes = 0;
         Ok(())
+    }
+
+    fn seal_files(&mut self) -> Result<Vec<Rename>> {
+        self.write_held()?;
+        let name = part_name(&self.options);
+        let (folders, staged): (Vec<_>, Vec<_>) = std::mem::take(&mut self.folders).into_iter().unzip();
+        let batches = staged.into_iter().map(|folder| folder.staged.expect("everything held was written"));
+        let files = self
+            .encode(batches.collect())
+            .with_context(|| format!("cannot write to {}", self.dir.path.display()))?;
+        let mut places = Vec::new();
+        for (folder, file) in folders.into_iter().zip(&files) {
+            let size = file.path().metadata().at("open", file.path())?.len();
+            places.push((Path::new(&String::from_utf8(folder)?).join(&name), size));
+        }
+        let sealed = self.dir.volume.seal(&self.staging, &self.dir.path, files)?;
+        let renames =
+            sealed.into_iter().zip(places).map(|(name, (path, size))| Rename(name, path, Some(size)));
+        Ok(renames.collect())
+    }
+
+    /// The files that this commit replaces.
+    fn overwritten(&mut self) -> Result<Vec<PathBuf>> {
+        let written = self
+            .folders
+            .keys()
+            .filter(|_| self.overwrites)
+            .map(|folder| String::from_utf8_lossy(folder).into_owned());
+        let mut files = Vec::new();
+        for folder in written.chain(self.emptied.take()).collect::<BTreeSet<_>>() {
+            let path = self.dir.path.join(&folder);
+            if self.dir.volume.status(&path)?.is_some() {
+                let children = self.dir.volume.children(&path, &|name| !is_hidden(name))?;
+                let own = children.iter().filter(|(_, status)| !status.is_dir);
+                files.extend(own.filter_map(|(path, _)| Some(Path::new(&folder).join(path.file_name()?))));
+            }
+        }
+        Ok(files)
     }
 
     /// Turns each folder's batches into the file that readers will see.
@@ -176,15 +192,18 @@ fn holds_a_file(volume: &dyn Volume, dir: &Path) -> Result<bool> {
 impl Sink for DirectorySink {
     fn batch(&self) -> Batch {
         let inner = self.parquet.as_ref().map_or_else(|| self.options.batch(), ParquetFolder::batch);
-        match self.placing.clone() {
-            Some(placing) => Batch::shaped(Placed { placing, inner, last: (Millis::MIN, String::new()) }),
+        match &self.placing {
+            Some(placing) => placing.batch(inner),
             None => inner,
         }
     }
 
     fn stage(&mut self, batch: &Batch) -> Result<()> {
         if self.parquet.is_some() {
-            self.schema.add(batch.schemas());
+            match &self.placing {
+                Some(placing) => self.schema.add(&placing.stored(batch.schemas())),
+                None => self.schema.add(batch.schemas()),
+            }
         }
         match self.placing {
             Some(_) => {
@@ -197,31 +216,29 @@ impl Sink for DirectorySink {
         if self.held_bytes > self.max_held_bytes { self.write_held() } else { Ok(()) }
     }
 
+    fn mark(&mut self, folder: &str, name: &str) {
+        self.markers.push(Path::new(folder).join(name));
+    }
+
     fn seal(&mut self) -> Result<Option<Pending>> {
-        if self.folders.is_empty() {
-            return Ok(None);
+        let removed = self.overwritten()?;
+        let renames = if self.folders.is_empty() { Vec::new() } else { self.seal_files()? };
+        let markers = std::mem::take(&mut self.markers);
+        if removed.is_empty() && markers.is_empty() {
+            return Ok(if renames.is_empty() { None } else { Some(serde_json::to_value(renames)?) });
         }
-        self.write_held()?;
-        let name = part_name(&self.options);
-        let (folders, staged): (Vec<_>, Vec<_>) = std::mem::take(&mut self.folders).into_iter().unzip();
-        let batches = staged.into_iter().map(|folder| folder.staged.expect("everything held was written"));
-        let files = self
-            .encode(batches.collect())
-            .with_context(|| format!("cannot write to {}", self.dir.path.display()))?;
-        let mut places = Vec::new();
-        for (folder, file) in folders.into_iter().zip(&files) {
-            let size = file.path().metadata().at("open", file.path())?.len();
-            places.push((Path::new(&String::from_utf8(folder)?).join(&name), size));
-        }
-        let sealed = self.dir.volume.seal(&self.staging, &self.dir.path, files)?;
-        let renames =
-            sealed.into_iter().zip(places).map(|(name, (path, size))| Rename(name, path, Some(size)));
-        Ok(Some(serde_json::to_value(renames.collect::<Vec<_>>())?))
+        Ok(Some(serde_json::to_value(Changes { format: FORMAT, renames, removed, markers })?))
     }
 
     fn publish(&mut self, epoch: Epoch, pending: &Pending) -> Result<()> {
         let Location { volume, path: dir } = &self.dir;
-        for Rename(name, path, size) in Vec::deserialize(pending)? {
+        let changes = if pending.is_array() {
+            Changes { renames: Vec::deserialize(pending)?, ..Changes::default() }
+        } else {
+            Changes::deserialize(pending)?
+        };
+        ensure!(changes.format <= FORMAT, "the job's last commit is from a newer rtdw; upgrade this one");
+        for Rename(name, path, size) in changes.renames {
             let sealed = dir.join(name);
             let path = dir.join(path);
             match volume.status(&sealed)? {
@@ -233,6 +250,12 @@ impl Sink for DirectorySink {
                 None => self.receipt.report_loss(epoch, &sealed, "is gone")?,
             }
             crash::point("directory-renamed");
+        }
+        for path in changes.removed {
+            volume.remove(&dir.join(path))?;
+        }
+        for path in changes.markers {
+            volume.replace(&dir.join(path), b"")?;
         }
         self.receipt.write(epoch)
     }

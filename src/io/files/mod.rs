@@ -19,6 +19,7 @@ mod overlap;
 mod parquet_folder;
 mod parquet_footers;
 mod passed_over;
+mod placing;
 mod position;
 mod reader;
 mod receipt;
@@ -85,6 +86,7 @@ pub fn open_source(addresses: &[Address], reading: &Reading, settings: &Settings
 fn is_directory(target: &Target, Location { volume, path }: &Location) -> Result<bool> {
     let is_named_as_file = Format::of_path(path).is_some() || Compression::of_path(path) != Compression::None;
     Ok(target.partition_by.is_some()
+        || !target.layout.columns.is_empty()
         || path.as_os_str().as_encoded_bytes().ends_with(b"/")
         || volume.status(path)?.map_or(volume.is_remote() && !is_named_as_file, |status| status.is_dir))
 }

@@ -2,12 +2,21 @@
 
 use anyhow::Result;
 
+use crate::notice;
 use crate::record::{Record, Value};
 use crate::sql::syntax::ast::Setting;
 use crate::sql::value::regex::Regex;
 
 /// Each pattern with the field that it has to match.
 pub struct TableFilter(Vec<(&'static str, Regex)>);
+
+/// A name is too short for any sound pattern to give up on it.
+fn matches(regex: &Regex, name: &str) -> bool {
+    regex.is_found_in(name).unwrap_or_else(|error| {
+        notice::warn_once(format_args!("{name} is passed over: {error}"));
+        false
+    })
+}
 
 impl TableFilter {
     /// `patterns` are those of the database and of the table. `flags` stands before each.
@@ -29,11 +38,11 @@ impl TableFilter {
     }
 
     pub fn has_table(&self, db: &str, table: &str) -> bool {
-        self.0.iter().all(|(field, regex)| regex.is_found_in(if *field == "_db" { db } else { table }))
+        self.0.iter().all(|(field, regex)| matches(regex, if *field == "_db" { db } else { table }))
     }
 
     pub fn has(&self, record: &Record) -> bool {
         let name = |field| record.metadata(field).and_then(Value::text).unwrap_or_default();
-        self.0.iter().all(|(field, regex)| regex.is_found_in(&name(field)))
+        self.0.iter().all(|(field, regex)| matches(regex, &name(field)))
     }
 }

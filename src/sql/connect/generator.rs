@@ -15,6 +15,7 @@ use crate::sql::syntax::refuse;
 use crate::sql::value::{Datum, Type, decimal, json, time};
 
 const CHUNK_ROWS: u64 = 2000;
+const MAX_VALUES: usize = 100_000;
 
 struct Field {
     name: String,
@@ -26,6 +27,10 @@ struct Field {
     /// Of other numbers.
     range: Option<(f64, f64)>,
     length: usize,
+    /// Whether the length is only the most.
+    length_varies: bool,
+    /// An array's element, a map's key and value, or a row's fields.
+    items: Vec<Field>,
     max_past: i64,
     null_rate: f64,
 }
@@ -65,9 +70,6 @@ impl Field {
     fn new(name: &str, ty: &Type, options: &mut Options) -> Result<Field> {
         let key = |part: &str| format!("fields.{name}.{part}");
         let at = options.table.name.at;
-        if ty.item(0) != ty {
-            refuse!(at, "datagen of {ty} is not supported");
-        }
         let mut field = Field {
             name: name.to_owned(),
             ty: ty.clone(),
@@ -75,6 +77,8 @@ impl Field {
             whole_range: None,
             range: None,
             length: 100,
+            length_varies: false,
+            items: Vec::new(),
             max_past: 0,
             null_rate: 0.0,
         };
@@ -102,7 +106,25 @@ impl Field {
                 field.range = least.or(most).map(|_| (least.unwrap_or(-greatest), most.unwrap_or(greatest)));
             }
             Type::Text | Type::Binary => {
-                field.length = options.number::<u16>(&key("length"))?.unwrap_or(100).into()
+                field.length = options.number::<u16>(&key("length"))?.unwrap_or(100).into();
+                field.length_varies = options.truth(&key("var-len"))?;
+            }
+            Type::Array(_) | Type::Map(_) | Type::Row(_) => {
+                let names = match ty {
+                    Type::Row(fields) => fields.iter().map(|(name, _)| &**name).collect(),
+                    Type::Array(_) => vec!["element"],
+                    _ => vec!["key", "value"],
+                };
+                let is_row = matches!(ty, Type::Row(_));
+                field.length =
+                    if is_row { 1 } else { options.number::<u16>(&key("length"))?.unwrap_or(3).into() };
+                for (number, item) in names.into_iter().enumerate() {
+                    field.items.push(Field::new(&format!("{name}.{item}"), ty.item(number), options)?);
+                }
+                if field.items.iter().any(|item| item.sequence.is_some()) || field.most_values() > MAX_VALUES
+                {
+                    refuse!(at, "within {name}, datagen makes no sequence, and at most {MAX_VALUES} values");
+                }
             }
             Type::Boolean => {}
             _ => field.max_past = options.duration(&key("max-past"))?.unwrap_or(0) * time::MILLI,
@@ -115,33 +137,55 @@ impl Field {
         Ok(field)
     }
 
+    fn most_values(&self) -> usize {
+        if self.items.is_empty() {
+            1
+        } else {
+            self.length * self.items.iter().map(Field::most_values).sum::<usize>()
+        }
+    }
+
     fn write(&self, number: u64, rng: &mut Rng, out: &mut Vec<u8>) {
+        match &self.sequence {
+            Some(sequence) => {
+                json::write(&sequence.start().wrapping_add(number as i64).into(), &Type::BIGINT, out)
+            }
+            None => json::write(&self.random(rng), &self.ty, out),
+        }
+    }
+
+    fn random(&self, rng: &mut Rng) -> Datum {
         let within = |rng: &mut Rng, (least, most): (f64, f64)| least + rng.f64() * (most - least);
         let past = |rng: &mut Rng| time::now() - rng.i64(0..=self.max_past);
-        let value = match (&self.sequence, &self.ty, self.range) {
-            (Some(sequence), ..) => {
-                return json::write(&sequence.start().wrapping_add(number as i64).into(), &Type::BIGINT, out);
-            }
+        match (&self.ty, self.range) {
             _ if self.null_rate > 0.0 && rng.f64() < self.null_rate => Datum::Null,
-            (_, &Type::Int(bits), _) => match self.whole_range.clone() {
+            (&Type::Int(bits), _) => match self.whole_range.clone() {
                 Some(range) => rng.i64(range).into(),
                 None => crate::sql::value::wrap(rng.i64(..), bits).into(),
             },
-            (_, Type::Decimal(_, scale), Some(range)) => {
+            (Type::Decimal(_, scale), Some(range)) => {
                 decimal::parse(&format!("{:e}", within(rng, range)), (*scale).into()).into()
             }
-            (_, &Type::Decimal(precision, _), None) => {
+            (&Type::Decimal(precision, _), None) => {
                 rng.i128(0..decimal::power(precision.into()).unwrap_or(1)).into()
             }
-            (_, Type::Float | Type::Double, range) => within(rng, range.unwrap_or((0.0, 1e9))).into(),
-            (_, Type::Boolean, _) => rng.bool().into(),
-            (_, Type::Text | Type::Binary, _) => {
-                (0..self.length).map(|_| rng.digit(16)).collect::<String>().into()
+            (Type::Float | Type::Double, range) => within(rng, range.unwrap_or((0.0, 1e9))).into(),
+            (Type::Boolean, _) => rng.bool().into(),
+            (Type::Text | Type::Binary, _) => {
+                let length = if self.length_varies {
+                    rng.usize(self.length.min(1)..=self.length)
+                } else {
+                    self.length
+                };
+                (0..length).map(|_| rng.digit(16)).collect::<String>().into()
             }
-            (_, Type::Date, _) => (past(rng) / time::DAY).into(),
+            (Type::Array(_) | Type::Map(_) | Type::Row(_), _) => {
+                let items = self.items.iter().cycle().take(self.length * self.items.len());
+                Datum::of_list(items.map(|item| item.random(rng)).collect(), &self.ty)
+            }
+            (Type::Date, _) => (past(rng) / time::DAY).into(),
             _ => past(rng).into(),
-        };
-        json::write(&value, &self.ty, out);
+        }
     }
 }
 

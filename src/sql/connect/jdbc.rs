@@ -8,9 +8,27 @@ use super::options::Options;
 use super::{Connector, Flow, Input, Sink, Source, Style, inert};
 use crate::io::Server;
 use crate::record::time::Zone;
-use crate::sql::syntax::ast::Setting;
+use crate::sql::syntax::ast::{Setting, Table};
 use crate::sql::syntax::refuse;
 use crate::sql::value::time;
+
+const RANGE_OPTIONS: [&str; 4] = [
+    "scan.partition.column",
+    "scan.partition.lower-bound",
+    "scan.partition.upper-bound",
+    "scan.partition.num",
+];
+
+/// The column by which Flink would part its scan, and its bounds. It reads no row outside of them.
+pub fn scan_range(table: &Table) -> Result<Option<(Setting, [i64; 2])>> {
+    let mut options = Options::new(table);
+    if !table.options.iter().any(|option| RANGE_OPTIONS.contains(&&*option.key)) {
+        return Ok(None);
+    }
+    let [column, lower, upper, count] = RANGE_OPTIONS.map(|key| options.require(key));
+    count?.number::<u32>()?;
+    Ok(Some((column?, [lower?.number()?, upper?.number()?])))
+}
 
 /// `run_zone` is `--tz`, which stands where Flink has the zone of its JVM.
 pub fn table(options: &mut Options, run_zone: &Zone) -> Result<Connector> {
@@ -36,6 +54,9 @@ pub fn table(options: &mut Options, run_zone: &Zone) -> Result<Connector> {
         check_zone(options, given, run_zone);
     }
     options.accept(inert::JDBC);
+    // The planner honours these.
+    options.accept(&RANGE_OPTIONS);
+    scan_range(options.table)?;
 
     let [db, name] = [db, name].map(|part| Server::escape_path(part.trim_matches('`')));
     let address = options.address(&format!("mysql://{}{host}/{db}/{name}{}", driver.login, driver.query))?;

@@ -20,9 +20,11 @@ mod mysql_cdc;
 mod options;
 
 use anyhow::Result;
+pub use files::{Commit, Trigger, rename_legacy_options};
 pub use filter::TableFilter;
 pub use generator::Generator;
 pub use hbase::imply_key;
+pub use jdbc::scan_range;
 pub use lake::{ID, LakeSink, Placement, Placer, Warehouse};
 use options::{Options, Warnings};
 
@@ -90,6 +92,9 @@ pub struct Sink {
     /// Whether the table's own changelog is kept from the start.
     pub keeps_changelog: bool,
     pub lake: Option<LakeSink>,
+    pub commit: Option<Commit>,
+    /// Whether its table is emptied first.
+    pub truncates: bool,
     pub json: json::Style,
     /// Without it, CSV has an array or a row as JSON.
     pub csv_lists: Option<csv::Lists>,
@@ -123,6 +128,8 @@ impl Sink {
         style: Style::Changes,
         keeps_changelog: false,
         lake: None,
+        commit: None,
+        truncates: false,
         json: json::Style::PLAIN,
         csv_lists: None,
     };
@@ -141,7 +148,7 @@ impl Connector {
     const NONE: Connector = Connector {
         source: Err("its connector cannot be read"),
         sink: Err("its connector cannot be written"),
-        lookup: Err("a lookup needs a table in jdbc, hbase-2.2 or paimon, or at an rtdw address"),
+        lookup: Err("a lookup needs a table in jdbc, hbase-2.2, paimon or filesystem, or at an rtdw address"),
         warnings: Warnings { for_reader: Vec::new(), for_writer: Vec::new() },
     };
 

@@ -4,15 +4,16 @@ use anyhow::Result;
 
 use super::Closing;
 use super::aggregates::is_aggregate;
+use super::dependent::NeedsDomain;
 use super::expr::{Expr, Kind};
 use super::planner::Planner;
-use super::{Field, Plan, Rank, Role, functions};
+use super::{Field, Op, Plan, Rank, Role, functions};
 use crate::sql::settings::PLAN_VERSION_WITHOUT_LENGTHS;
-use crate::sql::syntax::ast::{Ast, Node, SortKey};
+use crate::sql::syntax::ast::{Ast, Call, Node};
 use crate::sql::syntax::{At, refuse};
 use crate::sql::value::{Datum, Type, decimal};
 
-/// Subqueries and ROW_NUMBER add columns to `plan` as they are met.
+/// Subqueries and ranks add columns to `plan` as they are met.
 pub struct Binder<'a> {
     pub planner: &'a Planner,
     pub plan: Plan,
@@ -21,6 +22,12 @@ pub struct Binder<'a> {
     pub grouped: Option<Grouped<'a>>,
     /// Whether `plan` is only a shape, to which nothing can be added.
     pub is_fixed: bool,
+    /// The columns of `plan` that are from the outer query. Each of their values has a result of its own.
+    pub domain: Vec<Expr>,
+    /// Each call with OVER that has been planned ahead, and its value.
+    pub windowed: Vec<(&'a Ast, Expr)>,
+    /// The ranks that have been put on `plan`, and their columns.
+    pub ranks: Vec<(Rank, usize)>,
 }
 
 pub struct Grouped<'a> {
@@ -29,19 +36,26 @@ pub struct Grouped<'a> {
     pub keys: Vec<Expr>,
     /// For each grouping set, which keys it has. With several, the set's number follows the keys.
     pub sets: Vec<Vec<bool>>,
-    /// Each aggregate in the query, and its column.
-    pub calls: Vec<(&'a Ast, usize)>,
+    /// Each aggregate in the query, and its value.
+    pub calls: Vec<(&'a Ast, Expr)>,
     pub closing: Option<Closing>,
 }
 
 pub fn has_subquery(ast: &Ast) -> bool {
-    let mut is_found = false;
-    ast.visit(&mut |part| is_found |= matches!(part.node, Node::Subquery(..)));
-    is_found
+    ast.has(|part| matches!(part.node, Node::Subquery(..)))
 }
 
 /// The column that the start of `parts` names, and how many parts that takes.
 pub fn find(fields: &[Field], parts: &[String], at: At) -> Result<Option<(usize, usize)>> {
+    for depth in 0..=fields.iter().map(|field| field.depth).max().unwrap_or(0) {
+        if let Some(found) = find_at_depth(fields, depth, parts, at)? {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
+}
+
+fn find_at_depth(fields: &[Field], depth: usize, parts: &[String], at: At) -> Result<Option<(usize, usize)>> {
     let alike: [fn(&str, &str) -> bool; 2] = [|a, b| a == b, |a, b| a.to_lowercase() == b.to_lowercase()];
     for (used, is_alike) in [2, 1]
         .into_iter()
@@ -49,7 +63,8 @@ pub fn find(fields: &[Field], parts: &[String], at: At) -> Result<Option<(usize,
         .flat_map(|used| alike.map(|alike| (used, alike)))
     {
         let is_named = |field: &Field| {
-            is_alike(&field.name, &parts[used - 1])
+            field.depth == depth
+                && is_alike(&field.name, &parts[used - 1])
                 && (used == 1 || field.table.as_ref().is_some_and(|table| is_alike(table, &parts[0])))
         };
         let found: Vec<_> = (0..fields.len()).filter(|&at| is_named(&fields[at])).collect();
@@ -86,7 +101,17 @@ fn number(text: &str, at: At) -> Result<Expr> {
 
 impl<'a> Binder<'a> {
     pub fn new(planner: &'a Planner, plan: Plan, outer: &'a [Field]) -> Binder<'a> {
-        Binder { planner, plan, outer, grouped: None, is_fixed: false }
+        let domain = plan.domain_columns().into_iter().map(|at| plan.column(at)).collect();
+        Binder {
+            planner,
+            plan,
+            outer,
+            grouped: None,
+            is_fixed: false,
+            domain,
+            windowed: Vec::new(),
+            ranks: Vec::new(),
+        }
     }
 
     pub fn over(planner: &'a Planner, fields: &[Field], outer: &'a [Field], at: At) -> Binder<'a> {
@@ -94,11 +119,11 @@ impl<'a> Binder<'a> {
     }
 
     pub fn call(&self, name: &str, args: Vec<Expr>, at: At) -> Result<Expr> {
-        functions::call(name, args, at, &self.planner.settings.zone)
+        functions::call(name, args, at, &self.planner.settings)
     }
 
     pub fn cast(&self, value: Expr, to: &Type, at: At) -> Result<Expr> {
-        functions::cast(value, to, false, at, &self.planner.settings.zone)
+        functions::cast(value, to, false, at, &self.planner.settings)
     }
 
     pub fn role(&self, value: &Expr) -> Role {
@@ -128,6 +153,9 @@ impl<'a> Binder<'a> {
 
     /// Binds a value whose role in time still matters.
     pub fn attribute(&mut self, ast: &Ast) -> Result<Expr> {
+        if let Some((_, value)) = self.windowed.iter().find(|(own, _)| std::ptr::eq(*own, ast)) {
+            return Ok(value.clone());
+        }
         if let Some(bound) = self.grouped_value(ast)? {
             return Ok(bound);
         }
@@ -138,38 +166,65 @@ impl<'a> Binder<'a> {
             Node::Bool(truth) => Ok(Expr::literal(*truth, Type::Boolean)),
             Node::Number(text) => number(text, ast.at),
             Node::Text(text) => Ok(Expr::literal(Datum::of_text(text), Type::Text)),
+            Node::Bytes(base64) => Ok(Expr::literal(Datum::of_text(base64), Type::Binary)),
             Node::Interval(ty, count) => Ok(Expr::literal(*count, ty.clone())),
             Node::Cast { value, to, is_try } => {
-                functions::cast(self.value(value)?, to, *is_try, ast.at, &self.planner.settings.zone)
+                functions::cast(self.value(value)?, to, *is_try, ast.at, &self.planner.settings)
             }
             Node::Fit(value, _) if self.planner.settings.plan_version == PLAN_VERSION_WITHOUT_LENGTHS => {
                 self.value(value)
             }
             Node::Fit(value, length) => {
-                Ok(functions::fit(self.value(value)?, length, ast.at, &self.planner.settings.zone))
+                Ok(functions::fit(self.value(value)?, length, ast.at, &self.planner.settings))
             }
-            Node::Subquery(..) | Node::Call(crate::sql::syntax::ast::Call { over: Some(_), .. })
-                if self.is_fixed =>
-            {
-                refuse!(ast.at, "a subquery or ROW_NUMBER is not supported here; move it into a view")
+            Node::Subquery(..) | Node::Call(Call { over: Some(_), .. }) if self.is_fixed => {
+                refuse!(ast.at, "a subquery or OVER is not supported here; move it into a view")
             }
             Node::Subquery(test, query) => self.subquery(test, query, false, ast.at),
             Node::Call(call) => match &call.over {
-                Some((partition, order)) => self.row_number(partition, order, ast.at),
-                None if is_aggregate(call) => {
-                    refuse!(ast.at, "{} aggregates, which is not allowed here", call.name)
-                }
-                None if call.is_distinct || call.filter.is_some() => {
-                    refuse!(ast.at, "the aggregate {} is not supported", call.name)
-                }
-                None => call
-                    .args
-                    .iter()
-                    .map(|arg| self.value(arg))
-                    .collect::<Result<_>>()
-                    .and_then(|args| self.call(&call.name, args, ast.at)),
+                Some(over) => self.numbered(call, over, ast.at),
+                None => self.function(call, ast.at),
             },
         }
+    }
+
+    fn function(&mut self, call: &Call, at: At) -> Result<Expr> {
+        let name = &*call.name;
+        if is_aggregate(call) {
+            refuse!(at, "{name} aggregates, which is not allowed here");
+        }
+        if call.is_distinct || call.filter.is_some() || call.ignores_nulls.is_some() {
+            refuse!(at, "the aggregate {name} is not supported");
+        }
+        let catalog = &self.planner.catalog;
+        match (name, &call.args[..]) {
+            ("CURRENT_WATERMARK", [time]) => return self.watermark(time),
+            ("CURRENT_DATABASE", []) => return Ok(Expr::literal(catalog.current_database(), Type::Text)),
+            _ => {}
+        }
+        let args = call.args.iter().map(|arg| self.value(arg)).collect::<Result<_>>()?;
+        match self.planner.settings.programs.iter().find(|program| program.name.eq_ignore_ascii_case(name)) {
+            Some(program) => functions::external(program, args, at, &self.planner.settings),
+            None if self.planner.functions.contains(name) => {
+                let name = name.to_lowercase();
+                refuse!(
+                    at,
+                    "the function {name} needs a program; give it one, as in --function '{name} BIGINT=./{name}.py'"
+                )
+            }
+            None => self.call(name, args, at),
+        }
+    }
+
+    fn watermark(&mut self, time: &Ast) -> Result<Expr> {
+        let column = self.attribute(time)?;
+        if self.role(&column) != Role::Event || self.is_fixed {
+            refuse!(time.at, "CURRENT_WATERMARK needs a column with a WATERMARK, in SELECT or WHERE");
+        }
+        if self.plan.op != Op::Watermark {
+            self.plan = self.plan.take().then(Op::Watermark, [Field::new("", column.ty)], time.at);
+        }
+        Ok(self.plan.column(self.plan.fields.len() - 1))
     }
 
     fn name(&self, parts: &[String], at: At) -> Result<Expr> {
@@ -184,6 +239,10 @@ impl<'a> Binder<'a> {
                     Expr { kind: Kind::Outer(column), args: Vec::new(), ty: self.outer[column].ty.clone() },
                     used,
                 ),
+                None if self.planner.is_in_enclosing(parts, at) => return Err(NeedsDomain(at).into()),
+                None if matches!(parts, [only] if only.eq_ignore_ascii_case("PI")) => {
+                    return self.call("PI", Vec::new(), at);
+                }
                 None => {
                     let found: Vec<_> =
                         fields.iter().map(|field| &*field.name).filter(|name| !name.is_empty()).collect();
@@ -194,36 +253,5 @@ impl<'a> Binder<'a> {
         parts[used..].iter().try_fold(column, |row, field| {
             self.call(".", vec![row, Expr::literal(Datum::of_text(field), Type::Text)], at)
         })
-    }
-
-    /// Processing time orders by arrival. Of two rows with the latest time, the later to arrive wins.
-    pub fn rank(&mut self, partition: &[Ast], order: &[SortKey]) -> Result<Rank> {
-        let partition = partition.iter().map(|key| self.value(key)).collect::<Result<_>>()?;
-        let mut rank = Rank {
-            partition,
-            order: Vec::new(),
-            prefers_later: false,
-            offset: 0,
-            limit: None,
-            is_numbered: true,
-        };
-        for key in order {
-            let value = self.attribute(&key.value)?;
-            rank.prefers_later = key.is_descending && self.role(&value) != Role::Plain;
-            if self.role(&value) == Role::Processing {
-                break;
-            }
-            rank.order.push((value, key.is_descending, key.has_nulls_first));
-        }
-        Ok(rank)
-    }
-
-    fn row_number(&mut self, partition: &[Ast], order: &[SortKey], at: At) -> Result<Expr> {
-        if order.is_empty() {
-            refuse!(at, "ROW_NUMBER needs an ORDER BY");
-        }
-        let rank = self.rank(partition, order)?;
-        self.plan = self.plan.take().ranked(rank, at);
-        Ok(self.plan.column(self.plan.fields.len() - 1))
     }
 }

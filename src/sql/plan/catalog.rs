@@ -1,7 +1,7 @@
 //! The tables that a script declares, and those that earlier scripts left under `--home`.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -20,6 +20,10 @@ use crate::sql::syntax::{self, refuse};
 use crate::state::durable::{self, At};
 
 const HEADER: &str = "-- rtdw catalog, format 1\n";
+/// The definition has ALTER statements behind its CREATE.
+const HEADER_WITH_CHANGES: &str = "-- rtdw catalog, format 2\n";
+/// What stands before each of those.
+pub const BEFORE_CHANGE: &str = "\n;\n";
 
 /// A saved definition may have any option that starts like this, since format 1 did not check their whole names.
 /// None of them has an effect.
@@ -50,8 +54,10 @@ const ONCE_UNCHECKED: &[&str] = &[
 ];
 
 pub struct Table {
-    /// With its database, unless that is the default.
+    /// With its database, unless that is the default. An OPTIONS hint makes another table, and adds its number.
     pub name: String,
+    /// Without that number.
+    pub own_name: String,
     pub declared: ast::Table,
     pub fields: Vec<Field>,
     pub computed: Vec<Option<Expr>>,
@@ -68,8 +74,16 @@ impl PartialEq for Table {
     }
 }
 
+/// Declares the table that a name or an address stands for, by looking at it.
+pub type Finder = Box<dyn Fn(&Name) -> Result<ast::Table>>;
+
 pub struct Catalog {
     home: PathBuf,
+    /// Only a question that is asked by itself has one.
+    pub finder: Option<Finder>,
+    pub databases: BTreeSet<String>,
+    /// The tables that hints have made, each with the one that it is made of.
+    pub hinted: RefCell<Vec<(Arc<Table>, Arc<Table>)>>,
     creates_in_lake: bool,
     /// The catalogs that the script has created, and the one in use.
     pub warehouses: BTreeMap<String, Warehouse>,
@@ -85,7 +99,8 @@ impl Table {
         settings: &Settings,
         pick: impl FnOnce(Connector) -> (Result<T, &'static str>, Vec<String>),
     ) -> Result<T> {
-        let (role, warnings) = pick(Connector::of(&self.declared, &self.name, &self.placement, settings)?);
+        let (role, warnings) =
+            pick(Connector::of(&self.declared, &self.own_name, &self.placement, settings)?);
         for warning in warnings {
             notice::warn_once(warning);
         }
@@ -140,7 +155,7 @@ impl Table {
     fn definition(&self) -> String {
         let quoted =
             |text: &str, quote: &str| format!("{quote}{}{quote}", text.replace(quote, &quote.repeat(2)));
-        if self.declared.like.is_none() && self.declared.query.is_none() {
+        if self.declared.like.is_none() && self.declared.query.is_none() && !self.declared.text.is_empty() {
             return self.declared.text.clone();
         }
         let mut items: Vec<_> =
@@ -168,6 +183,9 @@ impl Catalog {
     pub fn new(home: &std::path::Path, creates_in_lake: bool) -> Catalog {
         Catalog {
             home: home.to_owned(),
+            finder: None,
+            databases: BTreeSet::new(),
+            hinted: RefCell::default(),
             creates_in_lake,
             warehouses: BTreeMap::new(),
             in_use: None,
@@ -191,6 +209,23 @@ impl Catalog {
             Some(database) => format!("{database}.{}", name.last()),
             None => name.last().to_owned(),
         }
+    }
+
+    pub fn current_database(&self) -> &str {
+        self.database.as_deref().unwrap_or("default_database")
+    }
+
+    /// The names of the tables that earlier scripts have left.
+    pub fn saved_names(&self) -> Result<Vec<String>> {
+        let folder = self.home.join("catalog");
+        let mut names = Vec::new();
+        if folder.exists() {
+            for entry in std::fs::read_dir(&folder).at("list", &folder)? {
+                let name = entry.at("list", &folder)?.file_name();
+                names.extend(name.to_string_lossy().strip_suffix(".sql").map(str::to_owned));
+            }
+        }
+        Ok(names)
     }
 
     /// A line for each `paimon` table, and an empty one behind them.
@@ -222,7 +257,9 @@ impl Catalog {
             alias::save(&self.home, &table.name, &lake.address)?;
         }
         let path = self.path(&table.name);
-        let text = format!("{HEADER}{}\n;\n", table.definition());
+        let definition = table.definition();
+        let header = if definition.contains(BEFORE_CHANGE) { HEADER_WITH_CHANGES } else { HEADER };
+        let text = format!("{header}{definition}\n;\n");
         if std::fs::read_to_string(&path).is_ok_and(|old| old == text) {
             return Ok(());
         }
@@ -234,20 +271,23 @@ impl Catalog {
         Ok(alias::load(&self.home, name)?.is_some_and(|saved| saved == address.saved()))
     }
 
-    pub(super) fn load(&self, name: &str) -> Result<Option<ast::Table>> {
+    pub(super) fn load(&self, name: &str, most_copied: usize) -> Result<Option<ast::Table>> {
         let path = self.path(name);
         if check_name("table", name).is_err() || !path.exists() {
             return Ok(None);
         }
         let text = std::fs::read_to_string(&path).at("read", &path)?;
-        ensure!(text.starts_with(HEADER), "{} is from a newer rtdw; upgrade this one", path.display());
-        Ok(match syntax::parse(&path.display().to_string(), &text)?.pop() {
-            Some(Statement::CreateTable(mut table)) => {
-                let has_effect = |key: &str| !ONCE_UNCHECKED.iter().any(|start| key.starts_with(start));
-                table.options.retain(|option| has_effect(&option.key));
-                Some(*table)
+        let is_known = text.starts_with(HEADER) || text.starts_with(HEADER_WITH_CHANGES);
+        ensure!(is_known, "{} is from a newer rtdw; upgrade this one", path.display());
+        let mut statements = syntax::parse(&path.display().to_string(), &text, most_copied)?.into_iter();
+        let Some(Statement::CreateTable(mut table)) = statements.next() else { return Ok(None) };
+        for statement in statements {
+            if let Statement::Alter(alter) = statement {
+                table.alter(&alter)?;
             }
-            _ => None,
-        })
+        }
+        let has_effect = |key: &str| !ONCE_UNCHECKED.iter().any(|start| key.starts_with(start));
+        table.options.retain(|option| has_effect(&option.key));
+        Ok(Some(*table))
     }
 }

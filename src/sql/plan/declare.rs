@@ -10,13 +10,55 @@ use super::expr::Expr;
 use super::planner::Planner;
 use super::{Field, Role};
 use crate::sql::connect::{Connector, Flow, Placement};
-use crate::sql::syntax::ast::{self, ColumnSource, Name};
+use crate::sql::syntax::ast::{self, ColumnSource, Name, Setting, TableUse};
 use crate::sql::syntax::refuse;
 use crate::sql::value::Type;
 
 impl Planner {
+    /// The table as a query uses it, with the options of its hint.
+    pub fn use_table(&self, used: &TableUse) -> Result<Arc<Table>> {
+        let table = self.find_table(&used.name)?;
+        if used.options.is_empty() {
+            return Ok(table);
+        }
+        let options = [&table.declared.options[..], &used.options].concat();
+        let pairs =
+            |options: &[Setting]| Vec::from_iter(options.iter().map(|it| (it.key.clone(), it.value.clone())));
+        let mut hinted = self.catalog.hinted.borrow_mut();
+        let of_table = || hinted.iter().filter(|(own, _)| own.own_name == table.name);
+        if let Some((alike, _)) =
+            of_table().find(|it| it.1 == table && pairs(&it.0.declared.options) == pairs(&options))
+        {
+            return Ok(alike.clone());
+        }
+        let declared = ast::Table { options, like: None, ..table.declared.clone() };
+        let name = format!("{} with hint {}", table.name, of_table().count() + 1);
+        let made = Arc::new(Table {
+            name,
+            ..self.bind_table(table.name.clone(), declared, Some(table.placement.clone()))?
+        });
+        hinted.push((made.clone(), table));
+        Ok(made)
+    }
+
+    /// Declares a table by looking at it, where that is done.
+    fn discover(&self, name: &Name) -> Result<Option<Arc<Table>>> {
+        let Some(finder) = &self.catalog.finder else { return Ok(None) };
+        let declared = finder(name).map_err(|error| error.context(name.at))?;
+        let own_name = declared.name.last().to_owned();
+        let known = self.catalog.tables.borrow().get(&own_name).cloned();
+        known.map_or_else(|| self.declare(own_name, declared, None), Ok).map(Some)
+    }
+
     pub fn find_table(&self, name: &Name) -> Result<Arc<Table>> {
+        if name.is_address {
+            let Some(table) = self.discover(name)? else {
+                refuse!(name.at, "in a script, an address needs a table; declare one with the connector rtdw")
+            };
+            return Ok(table);
+        }
         let catalog = &self.catalog;
+        let most_copied = self.settings.most_copied();
         let full = catalog.full_name(name);
         let tables = &catalog.tables;
         let known = |full: &str| {
@@ -31,14 +73,17 @@ impl Planner {
             return Ok(table.clone());
         }
         let Some(lake) = catalog.placer(name).find(&full).map_err(|error| error.context(name.at))? else {
-            return match (declared, catalog.load(&full)?) {
+            return match (declared, catalog.load(&full, most_copied)?) {
                 (Some(table), _) => Ok(table),
                 (None, Some(saved)) => self.declare(full, saved, None),
-                (None, None) => refuse!(
-                    name.at,
-                    "there is no table {full} (declared: {})",
-                    tables.borrow().keys().cloned().collect::<Vec<_>>().join(", ")
-                ),
+                (None, None) => match self.discover(name)? {
+                    Some(table) => Ok(table),
+                    None => refuse!(
+                        name.at,
+                        "there is no table {full} (declared: {})",
+                        tables.borrow().keys().cloned().collect::<Vec<_>>().join(", ")
+                    ),
+                },
             };
         };
         let is_there = |table: &&Arc<Table>| matches!(&table.placement, Placement::Lake(own) if own.address.id() == lake.address.id());
@@ -46,7 +91,8 @@ impl Planner {
             return Ok(table.clone());
         }
         // A saved definition also has the table's watermark and its computed columns.
-        let saved = if catalog.has_saved(&full, &lake.address)? { catalog.load(&full)? } else { None };
+        let saved =
+            if catalog.has_saved(&full, &lake.address)? { catalog.load(&full, most_copied)? } else { None };
         let definition =
             saved.map_or_else(|| lake.declaration(name), |saved| ast::Table { may_exist: true, ..saved });
         let own_name = if declared.is_some() { lake.address.to_string() } else { full };
@@ -86,10 +132,22 @@ impl Planner {
     pub fn declare(
         &self,
         name: String,
-        mut declared: ast::Table,
+        declared: ast::Table,
         placement: Option<Placement>,
     ) -> Result<Arc<Table>> {
+        let table = Arc::new(self.bind_table(name.clone(), declared, placement)?);
+        self.catalog.tables.borrow_mut().insert(name, table.clone());
+        Ok(table)
+    }
+
+    fn bind_table(
+        &self,
+        name: String,
+        mut declared: ast::Table,
+        placement: Option<Placement>,
+    ) -> Result<Table> {
         self.inherit(&mut declared)?;
+        crate::sql::connect::rename_legacy_options(&mut declared);
         let placement =
             placement.map_or_else(|| self.catalog.placer(&declared.name).place(&declared, &name), Ok)?;
         if let Placement::Lake(lake) = &placement {
@@ -107,7 +165,7 @@ impl Planner {
         }
         let stored = |column: &ast::Column| match &column.source {
             ColumnSource::Physical(ty) | ColumnSource::Metadata(ty, ..) => {
-                Field::new(&column.name, ty.clone())
+                Field { length: column.length.clone(), ..Field::new(&column.name, ty.clone()) }
             }
             ColumnSource::Computed(_) => Field::new("", Type::Null),
         };
@@ -130,6 +188,12 @@ impl Planner {
         let mut watermark = None;
         if let Some((column, ast)) = &declared.watermark {
             let time = place(&fields, &column.parts[0], column.at)?;
+            if ast.as_call().is_some_and(|call| call.name == "SOURCE_WATERMARK") {
+                refuse!(
+                    ast.at,
+                    "no connector has a SOURCE_WATERMARK; give a delay, as in ts - INTERVAL '5' SECOND"
+                );
+            }
             let value = Binder::over(self, &fields, &[], at).value(ast)?;
             if !fields[time].ty.is_moment() || !value.ty.is_moment() {
                 refuse!(
@@ -153,8 +217,9 @@ impl Planner {
                 "on a table of changes, a column such as NOW() is not supported; compute it in the query"
             );
         }
-        let table = Arc::new(Table {
-            name: name.clone(),
+        Ok(Table {
+            own_name: name.clone(),
+            name,
             declared,
             fields,
             computed,
@@ -162,8 +227,6 @@ impl Planner {
             watermark,
             flow,
             placement,
-        });
-        self.catalog.tables.borrow_mut().insert(name, table.clone());
-        Ok(table)
+        })
     }
 }

@@ -4,8 +4,10 @@ use std::fmt::{self, Display, Formatter};
 
 use super::catalog::Table;
 use super::expr::{Expr, Kind};
-use super::script::Refresh;
-use super::{Aggregate, Field, Join, Joining, Op, Plan, Rank, Shape, Timing, Window};
+use super::order::NO_LIMIT;
+use super::over::{Analytic, Numbering, Over};
+use super::refresh::Refresh;
+use super::{Aggregate, Field, Join, Joining, Op, Plan, Rank, Shape, SortKey, Timing, Window};
 use crate::sql::connect::Flow;
 use crate::sql::syntax::ast::ColumnSource;
 use crate::sql::value::json;
@@ -67,6 +69,7 @@ impl Names {
                 _ => "=",
             }),
             Kind::Case => call("CASE"),
+            Kind::Choice => call("ELT"),
             Kind::Coalesce => call("COALESCE"),
             Kind::Call(callee) if value.args.len() == 2 && !callee.name.starts_with(char::is_alphabetic) => {
                 between(&callee.name)
@@ -135,12 +138,12 @@ impl Names {
             terms.push(format!("{} {sign} {}", self.value(left), self.value(&right.moved(width as isize))));
         }
         terms.extend(join.conditions.iter().map(|condition| self.value(condition)));
-        format!("{text} on {}", commas(terms))
+        if terms.is_empty() { text } else { format!("{text} on {}", commas(terms)) }
     }
 
-    fn rank(&self, rank: &Rank) -> String {
+    fn order(&self, keys: &[SortKey]) -> Vec<String> {
         let mut order = Vec::new();
-        for (value, descends, has_nulls_first) in &rank.order {
+        for (value, descends, has_nulls_first) in keys {
             let direction = match (descends, has_nulls_first) {
                 (false, true) => "",
                 (false, false) => " nulls last",
@@ -149,9 +152,54 @@ impl Names {
             };
             order.push(self.value(value) + direction);
         }
-        order.push(if rank.prefers_later { "arrival desc" } else { "arrival" }.to_owned());
-        let numbers = format!("{} to {}", rank.offset + 1, rank.limit.unwrap_or(0));
-        format!("Rows {numbers} of each ({}) by {}", self.values(&rank.partition), commas(order))
+        order
+    }
+
+    fn partitions(&self, partition: &[Expr], keys: &[SortKey], prefers_later: bool) -> String {
+        let mut order = self.order(keys);
+        order.push(if prefers_later { "arrival desc" } else { "arrival" }.to_owned());
+        format!("each ({}) by {}", self.values(partition), commas(order))
+    }
+
+    fn rank(&self, rank: &Rank) -> String {
+        let what = match rank.numbering {
+            Numbering::Row => "Rows",
+            Numbering::Rank => "Ranks",
+            Numbering::Dense => "Dense ranks",
+        };
+        let last = rank
+            .limit
+            .filter(|&limit| limit != NO_LIMIT)
+            .map_or("the last".into(), |limit| limit.to_string());
+        let partitions = self.partitions(&rank.partition, &rank.order, rank.prefers_later);
+        format!("{what} {} to {last} of {partitions}", rank.offset + 1)
+    }
+
+    fn over(&self, over: &Over) -> String {
+        let is_time = over.measure.as_ref().is_some_and(|measure| !measure.ty.is_numeric());
+        let call = |call: &Analytic| match call {
+            Analytic::Aggregate(aggregate, frame) => {
+                let end = |end: Option<i128>, unbounded: &str| match end {
+                    None => unbounded.to_owned(),
+                    Some(micros) if is_time && !frame.counts_rows && micros != 0 => span(micros as i64),
+                    Some(offset) => offset.to_string(),
+                };
+                let unit = if frame.counts_rows { "rows" } else { "range" };
+                format!(
+                    "{} of {unit} {} to {}",
+                    self.aggregate(aggregate),
+                    end(frame.start, "first"),
+                    end(frame.end, "last")
+                )
+            }
+            Analytic::Number(numbering) => format!("{numbering:?} number"),
+            Analytic::Shifted { value, offset, .. } => format!("{} of row {offset}", self.value(value)),
+            Analytic::Ntile(buckets) => format!("Ntile({buckets})"),
+            Analytic::PercentRank => "Percent rank".into(),
+            Analytic::CumeDist => "Cumulative share".into(),
+        };
+        let partitions = self.partitions(&over.partition, &over.order, over.prefers_later);
+        format!("Over {partitions}: {}", commas(over.calls.iter().map(call)))
     }
 }
 
@@ -173,15 +221,26 @@ impl Plan {
             }
             Op::Filter(condition) => format!("Filter {}", names.value(condition)),
             Op::Union => "Union".to_owned(),
-            Op::Unnest { list, is_outer: false } => format!("Unnest {}", names.value(list)),
-            Op::Unnest { list, is_outer: true } => format!("Left unnest {}", names.value(list)),
+            Op::Unnest { list, is_outer: false, .. } => format!("Unnest {}", names.value(list)),
+            Op::Unnest { list, is_outer: true, .. } => format!("Left unnest {}", names.value(list)),
             Op::Window { time, window, .. } => names.window(window, time),
             Op::Aggregate(aggregation) => {
                 let calls = commas(aggregation.calls.iter().map(|call| names.aggregate(call)));
                 format!("Aggregate {calls} by {}", bracketed(&aggregation.keys))
             }
             Op::Otherwise(row) => format!("Without any row, {}", bracketed(row)),
+            Op::Join(join) if self.is_cross_product() => {
+                format!("{}  [cross product]", names.join(join, width))
+            }
             Op::Join(join) => names.join(join, width),
+            Op::Watermark => "Current watermark".to_owned(),
+            Op::Over(over) => names.over(over),
+            Op::Recognize(recognize) => {
+                let pattern: Vec<_> = recognize.variables.iter().map(|variable| &*variable.name).collect();
+                let partitions = names.partitions(&recognize.partition, &recognize.order, false);
+                format!("Match ({}) in {partitions}", pattern.join(" "))
+            }
+            Op::Sort(order) | Op::SortByTime(order) => format!("Sort by {}", commas(names.order(order))),
             Op::Lookup(lookup) if lookup.is_outer => {
                 format!("Left look-up {} on {}", lookup.table.name, names.values(&lookup.conditions))
             }
@@ -193,6 +252,12 @@ impl Plan {
                 format!("Normalize by ({})", commas(key.iter().map(|&at| names.0[at].clone())))
             }
         }
+    }
+
+    /// Whether it tries each row of one side with each of the other, and both may have many.
+    fn is_cross_product(&self) -> bool {
+        matches!(&self.op, Op::Join(join) if join.keys.is_empty() && join.timing == Timing::Always)
+            && self.inputs.iter().all(|input| !input.is_unique_by(&[]))
     }
 
     /// What it keeps, given that it has state.
@@ -209,6 +274,10 @@ impl Plan {
             Op::Join(_) => "rows, until the watermark passes them",
             Op::Rank(_) if may_retract => "all rows",
             Op::Rank(_) => "each partition's first rows",
+            Op::Over(over) if over.is_running => "each partition's aggregates, and the rows in its frame",
+            Op::Recognize(recognize) if recognize.is_running => "the rows of matches that are under way",
+            Op::Over(_) | Op::Recognize(_) | Op::Sort(_) => "all rows",
+            Op::SortByTime(_) => "rows, until the watermark passes them",
             Op::Normalize(_) => "each key's row",
             _ => "what each row gave, to take that back",
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use smallvec::SmallVec;
 
+use crate::sql::external::External;
 use crate::sql::syntax::At;
 use crate::sql::value::{Datum, Type};
 
@@ -26,6 +27,8 @@ pub enum Kind {
     Logic(bool),
     /// Conditions and results in turn, then the result for none.
     Case,
+    /// A number, and then the results that it chooses among, from 1.
+    Choice,
     Coalesce,
     /// Whether it holds for less, equal and greater.
     Compare([bool; 3]),
@@ -47,6 +50,8 @@ pub struct Callee {
     pub takes_null: bool,
     /// Whether it may give another value each time.
     pub is_volatile: bool,
+    /// The program that its body asks.
+    pub program: Option<Arc<External>>,
     pub at: At,
 }
 
@@ -130,6 +135,21 @@ impl Expr {
 
     pub fn is_volatile(&self) -> bool {
         self.has(&|kind| matches!(kind, Kind::Call(callee) if callee.is_volatile))
+    }
+
+    /// The number of its parts.
+    pub fn size(&self) -> usize {
+        1 + self.args.iter().map(Expr::size).sum::<usize>()
+    }
+
+    /// Appends the programs that it calls.
+    pub fn add_programs(&self, programs: &mut Vec<Arc<External>>) {
+        if let Kind::Call(callee) = &self.kind {
+            programs.extend(callee.program.clone());
+        }
+        for arg in &self.args {
+            arg.add_programs(programs);
+        }
     }
 
     pub fn is_correlated(&self) -> bool {
@@ -250,6 +270,13 @@ impl Expr {
                     }
                 }
                 Ok(Datum::Null)
+            }
+            Kind::Choice => {
+                let chosen = usize::try_from(args[0].value(row)?.int()).ok().filter(|&at| at > 0);
+                match chosen.and_then(|at| args.get(at)) {
+                    Some(result) => Ok(result.value(row)?.into_owned()),
+                    None => Ok(Datum::Null),
+                }
             }
             Kind::Coalesce => {
                 let first = args

@@ -6,16 +6,19 @@ use anyhow::Result;
 
 use super::bind::{self, Binder};
 use super::catalog::Table;
+use super::dependent;
 use super::expr::{EQUAL, Expr};
 use super::planner::Planner;
 use super::{Field, Joining, Lookup, Op, Plan, Role, Timing};
-use crate::sql::syntax::ast::{Ast, From, JoinKind, Name, Source};
+use crate::sql::connect::scan_range;
+use crate::sql::syntax::ast::{Ast, From, JoinKind, JoinOn, Name, Node, Query, Source, TableUse};
 use crate::sql::syntax::{At, refuse};
 use crate::sql::value::Type;
 
 fn named(mut plan: Plan, from: &From) -> Result<Plan> {
     plan.rename(&from.columns, from.at)?;
-    let own = if let Source::Table(name, _) = &from.source { Some(name.last().to_owned()) } else { None };
+    let own =
+        if let Source::Table(used, _) = &from.source { Some(used.name.last().to_owned()) } else { None };
     if !matches!(from.source, Source::Join { .. }) {
         // A query without a name still needs one that tells its columns from those of USING.
         let table = from.alias.clone().or(own).unwrap_or(format!("query at {}", from.at));
@@ -26,29 +29,56 @@ fn named(mut plan: Plan, from: &From) -> Result<Plan> {
     Ok(plan)
 }
 
+/// The names that USING lists, or that NATURAL finds. The left side has `width` of the `fields`.
+fn shared_names(fields: &[Field], width: usize, on: &JoinOn) -> Vec<String> {
+    let mut names: Vec<String> = Vec::new();
+    match on {
+        JoinOn::Using(listed) => names.clone_from(listed),
+        JoinOn::Natural => {
+            for Field { name, .. } in fields[..width].iter().filter(|it| it.depth == 0 && !it.name.is_empty())
+            {
+                let is_shared = fields[width..].iter().any(|other| other.name.eq_ignore_ascii_case(name));
+                if is_shared && !names.contains(name) {
+                    names.push(name.clone());
+                }
+            }
+        }
+        JoinOn::Nothing | JoinOn::Condition(_) => {}
+    }
+    names
+}
+
 impl Planner {
-    pub fn from(&self, from: &From) -> Result<Plan> {
+    /// In a subquery that is planned over a `domain`, that is like one more table before the first.
+    pub fn from(&self, from: &From, domain: Option<&Plan>) -> Result<Plan> {
+        if let Source::Join { kind: kind @ (JoinKind::Inner | JoinKind::Left), sides, on } = &from.source {
+            return self.join(*kind, self.from(&sides[0], domain)?, &sides[1], on, from.at);
+        }
+        if let Some(domain) = domain {
+            return self.join(JoinKind::Inner, domain.clone(), from, &JoinOn::Nothing, from.at);
+        }
         let plan = match &from.source {
-            Source::Table(name, None) => self.table(name)?,
+            Source::Table(used, None) => self.table(used)?,
             Source::Table(_, Some(time)) => {
                 refuse!(time.at, "FOR SYSTEM_TIME AS OF is supported only on the right of a JOIN")
             }
-            Source::Query(query) => self.query(query)?,
-            Source::Unnest(list) => {
-                return self.unnest(Plan::one_row(from.at), list, from, false);
+            Source::Query(query) | Source::Lateral(query) => self.query(query)?,
+            Source::Unnest { list, is_numbered } => {
+                return self.unnest(Plan::one_row(from.at), (list, *is_numbered), from, false);
             }
             Source::Window { input, partition, call } => {
-                let mut binder = Binder::new(self, self.from(input)?, &[]);
+                let mut binder = Binder::new(self, self.from(input, None)?, &[]);
                 binder.window(call, Some(partition), from.at).map(|()| binder.plan)?
             }
-            Source::Join { kind, sides, on, using } => {
-                self.join(*kind, sides, on.as_ref(), using, from.at)?
+            Source::Match(input, clause) => self.recognize(self.from(input, None)?, clause, from.at)?,
+            Source::Join { kind, sides, on } => {
+                return self.join(*kind, self.from(&sides[0], None)?, &sides[1], on, from.at);
             }
         };
         named(plan, from)
     }
 
-    fn view(&self, name: &Name) -> Option<Plan> {
+    pub fn view(&self, name: &Name) -> Option<Plan> {
         let views = self.views.borrow();
         let full = self.catalog.full_name(name);
         let is_named = |own: &str| {
@@ -58,11 +88,15 @@ impl Planner {
         views.iter().rfind(|view| is_named(&view.0)).map(|view| view.1.clone())
     }
 
-    fn table(&self, name: &Name) -> Result<Plan> {
+    fn table(&self, used: &TableUse) -> Result<Plan> {
+        let name = &used.name;
         if let Some(plan) = self.view(name) {
+            if !used.options.is_empty() {
+                refuse!(name.at, "the OPTIONS hint needs a table, and {} is a view", name.last());
+            }
             return Ok(plan);
         }
-        let table = self.find_table(name)?;
+        let table = self.use_table(used)?;
         let is_upsert = table.source(&self.settings)?.is_upsert;
         let scan = Plan {
             op: Op::Scan(table.clone(), Vec::new()),
@@ -70,12 +104,35 @@ impl Planner {
             fields: table.fields.clone(),
             at: name.at,
         };
-        Ok(if is_upsert { scan.then(Op::Normalize(table.key.clone()), [], name.at) } else { scan })
+        let mut plan =
+            if is_upsert { scan.then(Op::Normalize(table.key.clone()), [], name.at) } else { scan };
+        if let Some((column, bounds)) = scan_range(&table.declared)? {
+            let mut binder = Binder::over(self, &plan.fields, &[], name.at);
+            let column = binder.value(&Ast { node: Node::Name(vec![column.value]), at: column.at })?;
+            for (operator, bound) in [">=", "<="].into_iter().zip(bounds) {
+                let bound = Expr::literal(bound, Type::BIGINT);
+                plan = plan.filter(binder.call(operator, vec![column.clone(), bound], name.at)?);
+            }
+        }
+        Ok(plan)
     }
 
-    fn unnest(&self, left: Plan, list: &Ast, from: &From, is_outer: bool) -> Result<Plan> {
-        let list = Binder::over(self, &left.fields, &[], from.at).value(list)?;
-        let added = match (&list.ty, list.ty.item(0)) {
+    fn unnest(
+        &self,
+        left: Plan,
+        (list, is_numbered): (&Ast, bool),
+        from: &From,
+        is_outer: bool,
+    ) -> Result<Plan> {
+        let mut binder = Binder::over(self, &left.fields, &[], from.at);
+        let mut list = binder.value(list)?;
+        // A multiset is a map of counts, and only its one column's name tells it from any other map.
+        if matches!(&list.ty, Type::Map(pair) if pair.1 == Type::INT)
+            && from.columns.len() == 1 + usize::from(is_numbered)
+        {
+            list = super::functions::finish("ELEMENTS", vec![list], from.at, &self.settings)?;
+        }
+        let mut added = match (&list.ty, list.ty.item(0)) {
             (Type::Array(_), Type::Row(fields)) => {
                 fields.iter().map(|(name, ty)| Field::new(name, ty.clone())).collect()
             }
@@ -85,62 +142,79 @@ impl Planner {
             (Type::Map(_), key) => {
                 vec![Field::new("KEY", key.clone()), Field::new("VALUE", list.ty.item(1).clone())]
             }
-            (other, _) => refuse!(from.at, "UNNEST takes an ARRAY or a MAP, not {other}"),
+            (other, _) => {
+                refuse!(from.at, "UNNEST takes an ARRAY or a MAP, and TABLE a table function, not {other}")
+            }
         };
+        if is_numbered {
+            added.push(Field::new("ORDINALITY", Type::INT));
+        }
         let added = named(Plan::shape(added, from.at), from)?.fields;
-        Ok(left.then(Op::Unnest { list, is_outer }, added, from.at))
+        Ok(left.then(Op::Unnest { list, is_outer, is_numbered }, added, from.at))
     }
 
-    fn join(
-        &self,
-        kind: JoinKind,
-        [left, right]: &[From; 2],
-        on: Option<&Ast>,
-        using: &[String],
-        at: At,
-    ) -> Result<Plan> {
-        let left = self.from(left)?;
+    /// The query's plan, and the conditions that tie it to the rows of `left`.
+    fn lateral(&self, left: Plan, query: &Query, from: &From) -> Result<(Plan, Plan, Vec<Expr>)> {
+        let binder = Binder::new(self, left, &[]);
+        let mut planned = binder.dependent(query, |planned| !planned.is_total)?;
+        let hidden = planned.plan.fields.split_off(planned.width);
+        let mut plan = named(planned.plan, from)?;
+        plan.fields.extend(hidden);
+        let links = dependent::joined(&planned.links, binder.plan.fields.len());
+        Ok((binder.plan, plan, links))
+    }
+
+    fn join(&self, kind: JoinKind, mut left: Plan, right: &From, on: &JoinOn, at: At) -> Result<Plan> {
         let is_outer = kind == JoinKind::Left;
-        if matches!(right.source, Source::Unnest(_) | Source::Table(_, Some(_)))
-            && !matches!(kind, JoinKind::Inner | JoinKind::Left)
+        let is_by_left_row = matches!(kind, JoinKind::Inner | JoinKind::Left);
+        if matches!(right.source, Source::Unnest { .. } | Source::Table(_, Some(_)) | Source::Lateral(_))
+            && !is_by_left_row
         {
             refuse!(at, "only an inner or a left join is supported here");
         }
         let width = left.fields.len();
         let mut time = None;
+        let mut conditions = Vec::new();
+        let sees_left = matches!(right.source, Source::Lateral(_)) || !left.domain_columns().is_empty();
         let plan = match &right.source {
-            Source::Unnest(list) => {
-                let plan = self.unnest(left, list, right, is_outer)?;
-                return match self.conditions(&plan.fields, width, on, using, at)?.pop() {
+            Source::Unnest { list, is_numbered } => {
+                let plan = self.unnest(left, (list, *is_numbered), right, is_outer)?;
+                return match self.conditions(&plan.fields, width, on, at)?.pop() {
                     Some(condition) if !is_outer => Ok(plan.filter(condition)),
                     Some(condition) if condition.as_literal() != Some(&true.into()) => {
-                        refuse!(at, "LEFT JOIN UNNEST is supported only with ON TRUE")
+                        refuse!(
+                            at,
+                            "a LEFT JOIN of UNNEST or of a table function is supported only with ON TRUE"
+                        )
                     }
                     _ => Ok(plan),
                 };
             }
-            Source::Table(name, Some(as_of)) => {
+            Source::Lateral(query) | Source::Query(query) if sees_left => {
+                let plan;
+                (left, plan, conditions) = self.lateral(left, query, right)?;
+                plan
+            }
+            Source::Table(used, Some(as_of)) => {
                 let mut binder = Binder::over(self, &left.fields, &[], at);
                 let value = binder.attribute(as_of)?;
                 match binder.role(&value) {
-                    Role::Processing if self.view(name).is_some() => {
-                        refuse!(name.at, "a lookup needs a table, not a view")
+                    Role::Processing if self.view(&used.name).is_some() => {
+                        refuse!(used.name.at, "a lookup needs a table, not a view")
                     }
-                    Role::Processing => {
-                        return self.lookup(left, self.find_table(name)?, right, (on, using), is_outer);
-                    }
+                    Role::Processing => return self.lookup(left, self.use_table(used)?, right, on, is_outer),
                     Role::Event => time = value.as_column(),
                     _ => refuse!(
                         as_of.at,
                         "FOR SYSTEM_TIME AS OF needs a column with a WATERMARK, or one that is PROCTIME()"
                     ),
                 }
-                named(self.table(name)?, right)?
+                named(self.table(used)?, right)?
             }
-            _ => self.from(right)?,
+            _ => self.from(right, None)?,
         };
         let version = plan.fields.iter().position(|field| field.role == Role::Event);
-        let conditions = self.conditions(&[&left.fields[..], &plan.fields].concat(), width, on, using, at)?;
+        conditions.extend(self.conditions(&[&left.fields[..], &plan.fields].concat(), width, on, at)?);
         let mut joined = left.join(
             plan,
             Joining::Pairs(kind),
@@ -154,28 +228,25 @@ impl Planner {
             join.timing = Timing::Versioned([time, version]);
             joined.fields[width + version].role = Role::Plain;
         }
-        self.share_columns(joined, width, using)
+        self.share_columns(joined, width, on)
     }
 
     /// None or one, over the fields of both sides.
-    fn conditions(
-        &self,
-        fields: &[Field],
-        width: usize,
-        on: Option<&Ast>,
-        using: &[String],
-        at: At,
-    ) -> Result<Vec<Expr>> {
+    fn conditions(&self, fields: &[Field], width: usize, on: &JoinOn, at: At) -> Result<Vec<Expr>> {
         let mut binder = Binder::over(self, fields, &[], at);
-        let mut conditions: Vec<_> = on.map(|on| binder.condition(on)).transpose()?.into_iter().collect();
-        for name in using {
+        let mut conditions = Vec::new();
+        if let JoinOn::Condition(ast) = on {
+            conditions.push(binder.condition(ast)?);
+        }
+        for name in &shared_names(fields, width, on) {
             conditions.push(binder.call("=", both_sides(&binder.plan, width, name)?, at)?);
         }
         Ok(if conditions.is_empty() { conditions } else { vec![Expr::all(conditions)] })
     }
 
     /// Puts the columns of USING in front.
-    fn share_columns(&self, joined: Plan, width: usize, using: &[String]) -> Result<Plan> {
+    fn share_columns(&self, joined: Plan, width: usize, on: &JoinOn) -> Result<Plan> {
+        let using = shared_names(&joined.fields, width, on);
         if using.is_empty() {
             return Ok(joined);
         }
@@ -196,14 +267,14 @@ impl Planner {
         left: Plan,
         table: Arc<Table>,
         from: &From,
-        (on, using): (Option<&Ast>, &[String]),
+        on: &JoinOn,
         is_outer: bool,
     ) -> Result<Plan> {
         table.lookup(&self.settings)?;
         let plain = table.fields.iter().map(|field| Field { role: Role::Plain, ..field.clone() });
         let added = named(Plan::shape(plain.collect(), from.at), from)?.fields;
         let width = left.fields.len();
-        let conditions = self.conditions(&[&left.fields[..], &added].concat(), width, on, using, from.at)?;
+        let conditions = self.conditions(&[&left.fields[..], &added].concat(), width, on, from.at)?;
         let conditions: Vec<_> = conditions.into_iter().flat_map(|condition| self.parts(condition)).collect();
         let key = |(column, value): (&Expr, &Expr)| {
             Some((
@@ -225,7 +296,7 @@ impl Planner {
                 from.at,
             ),
             width,
-            using,
+            on,
         )
     }
 }

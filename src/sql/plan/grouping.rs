@@ -2,79 +2,17 @@
 
 use anyhow::Result;
 
-use super::aggregates::{aggregates, function};
+use super::aggregates::aggregates;
 use super::bind::{Binder, Grouped, has_subquery};
+use super::dependent::NeedsDomain;
 use super::expr::{EQUAL, Expr, Kind};
 use super::{Aggregate, Aggregation, Closing, Field, Function, Op, Plan, Role, Shape};
 use crate::sql::connect::Flow;
-use crate::sql::syntax::ast::{Ast, Call, Node};
+use crate::sql::syntax::ast::Ast;
 use crate::sql::syntax::{At, refuse};
-use crate::sql::value::{Datum, Type};
-
-impl Aggregate {
-    pub fn of_no_rows(&self) -> Expr {
-        if self.function == Function::Count {
-            Expr::literal(0_i64, Type::BIGINT)
-        } else {
-            Expr::null(self.ty.clone())
-        }
-    }
-}
+use crate::sql::value::Type;
 
 impl<'a> Binder<'a> {
-    fn aggregate(&mut self, call: &Call, at: At) -> Result<Aggregate> {
-        let mut args = Vec::new();
-        for arg in &call.args {
-            args.push(if let Node::Star(None) = arg.node {
-                Expr::literal(true, Type::Boolean)
-            } else {
-                self.value(arg)?
-            });
-        }
-        let mut function = function(&call.name).expect("it is an aggregate");
-        let value = match (&mut function, &args[..]) {
-            (_, [value]) => value.clone(),
-            (Function::Listagg(separator), [value, Expr { kind: Kind::Literal(Datum::Text(text)), .. }]) => {
-                *separator = text.to_string();
-                value.clone()
-            }
-            // A row with a NULL in it is not counted.
-            (Function::Count, [_, _, ..]) => {
-                let nulls = args
-                    .iter()
-                    .map(|arg| self.call("IS NULL", vec![arg.clone()], at))
-                    .collect::<Result<_>>()?;
-                self.call(
-                    "IF",
-                    vec![
-                        self.call("OR", nulls, at)?,
-                        Expr::null(Type::Null),
-                        self.call("ROW", args.clone(), at)?,
-                    ],
-                    at,
-                )?
-            }
-            _ => refuse!(at, "{} takes one argument", call.name),
-        };
-        let ty = match (&function, &value.ty) {
-            (Function::Count, _) => Type::BIGINT,
-            (Function::Sum, &Type::Decimal(_, scale)) => Type::Decimal(38, scale),
-            (Function::Avg | Function::Variance { .. }, &Type::Decimal(_, scale)) => {
-                Type::Decimal(38, scale.max(6))
-            }
-            (Function::Sum | Function::Avg | Function::Variance { .. }, ty) if !ty.is_numeric() => {
-                refuse!(at, "{} takes a number, not {ty}", call.name)
-            }
-            (Function::Listagg(_), ty) if *ty != Type::Text => {
-                refuse!(at, "LISTAGG takes a STRING, not {ty}")
-            }
-            (_, ty) => ty.clone(),
-        };
-        let filter = call.filter.as_ref().map(|filter| self.condition(filter)).transpose()?;
-        let is_distinct = call.is_distinct && !matches!(function, Function::Min | Function::Max);
-        Ok(Aggregate { function, value, filter, is_distinct, ty })
-    }
-
     /// The distinct keys, and for each set which of them it has.
     fn grouping_sets(&mut self, groups: &[Vec<Ast>]) -> Result<(Vec<Expr>, Vec<Vec<usize>>)> {
         let mut keys = Vec::new();
@@ -128,6 +66,13 @@ impl<'a> Binder<'a> {
         if matches!(window.shape, Shape::Session { .. }) && self.plan.flow() != Flow::Inserts {
             refuse!(at, "SESSION over rows that may be taken back is not supported");
         }
+        let fires_early = self.planner.settings.fires_early && !self.planner.settings.plans_batch();
+        if fires_early && matches!(window.shape, Shape::Session { .. }) {
+            refuse!(
+                at,
+                "a SESSION cannot fire early; SET 'table.exec.emit.early-fire.enabled' = 'false' before it"
+            );
+        }
         let mut others: Vec<_> = keys
             .iter()
             .filter(|key| !matches!(self.role(key), Role::Window(..)))
@@ -147,6 +92,7 @@ impl<'a> Binder<'a> {
             window,
             keys: [Some(start), Some(end), bound(2).map(|found| found.0)],
             is_sliced: false,
+            fires_early,
         }))
     }
 
@@ -157,7 +103,10 @@ impl<'a> Binder<'a> {
         let only_inserts = self.plan.flow() == Flow::Inserts;
         let Op::Window { is_sliced, window, .. } = &mut self.plan.op else { return };
         let minds_arrival = |call: &Aggregate| {
-            matches!(call.function, Function::FirstValue | Function::LastValue | Function::Listagg(_))
+            matches!(
+                call.function,
+                Function::FirstValue | Function::LastValue | Function::Listagg(_) | Function::Gather
+            )
         };
         let shared = match window.shape {
             Shape::Cumulate { .. } => width - 2,
@@ -171,7 +120,7 @@ impl<'a> Binder<'a> {
         let others = (0..keys.len()).filter(|at| !closing.keys.contains(&Some(*at))).map(|at| &keys[at]);
         let mut used =
             calls.iter().flat_map(|call| [&call.value].into_iter().chain(&call.filter)).chain(others);
-        if only_inserts && used.all(|value| value.is_within(..shared)) {
+        if only_inserts && !closing.fires_early && used.all(|value| value.is_within(..shared)) {
             *is_sliced = true;
             closing.is_sliced = true;
         }
@@ -186,7 +135,7 @@ impl<'a> Binder<'a> {
             let Some(side) = (0..2).find(|&side| {
                 link.kind == EQUAL && !link.args[side].is_correlated() && is_outer(&link.args[1 - side])
             }) else {
-                refuse!(at, "a subquery that aggregates may refer to the outer query only in equalities")
+                return Err(NeedsDomain(at).into());
             };
             let key = place_in(&mut keys, link.args[side].clone());
             for set in &mut sets {
@@ -194,23 +143,30 @@ impl<'a> Binder<'a> {
             }
             link.args[side] = Expr::column(key, keys[key].ty.clone());
         }
+        for value in &mut self.domain {
+            let key = place_in(&mut keys, value.clone());
+            for set in &mut sets {
+                set.push(key);
+            }
+            *value = Expr::column(key, value.ty.clone());
+        }
         let mut calls = Vec::new();
         let mut columns = Vec::new();
         let width = keys.len() + usize::from(sets.len() > 1);
         for ast in aggregates(uses) {
-            let call = self.aggregate(ast.as_call().expect("it is a call"), ast.at)?;
-            columns.push((ast, width + place_in(&mut calls, call)));
+            let (call, finish) = self.aggregate(ast.as_call().expect("it is a call"), ast.at)?;
+            let ty = call.ty.clone();
+            columns.push((ast, self.finish(Expr::column(width + place_in(&mut calls, call), ty), finish)?));
         }
         let mut closing = self.closing(&keys, &sets, at)?;
         let input = self.plan.fields.clone();
         if let Some(closing) = &mut closing {
             self.slice(closing, &keys, &calls);
         }
+        let is_given_once = closing.as_ref().is_some_and(|closing| !closing.fires_early);
         let role = |key: &Expr| match self.role(key) {
-            Role::Window(_, 2) if closing.is_some() => Role::Event,
-            Role::Window(window, part)
-                if closing.is_some() && !matches!(window.shape, Shape::Session { .. }) =>
-            {
+            Role::Window(_, 2) if is_given_once => Role::Event,
+            Role::Window(window, part) if is_given_once && !matches!(window.shape, Shape::Session { .. }) => {
                 Role::Window(window, part)
             }
             _ => Role::Plain,
@@ -256,14 +212,17 @@ impl<'a> Binder<'a> {
     /// Behind GROUP BY, the column that `ast` stands for, if it is a key or an aggregate.
     pub fn grouped_value(&mut self, ast: &Ast) -> Result<Option<Expr>> {
         let Some(grouped) = &self.grouped else { return Ok(None) };
-        if let Some((_, column)) = grouped.calls.iter().find(|(own, _)| std::ptr::eq(*own, ast)) {
-            return Ok(Some(self.plan.column(*column)));
+        if let Some((_, value)) = grouped.calls.iter().find(|(own, _)| std::ptr::eq(*own, ast)) {
+            return Ok(Some(value.clone()));
         }
         let mut before = Binder::over(self.planner, &grouped.input, self.outer, ast.at);
         let mut key_of = |ast: &Ast| {
             before.value(ast).ok().and_then(|value| grouped.keys.iter().position(|key| *key == value))
         };
         match ast.as_call().map(|call| (call, call.name.split_once('_').unwrap_or((&call.name, "")))) {
+            Some((_, ("TUMBLE" | "HOP" | "SESSION", "PROCTIME"))) if grouped.closing.is_some() => {
+                self.call("PROCTIME", Vec::new(), ast.at).map(Some)
+            }
             Some((_, ("TUMBLE" | "HOP" | "SESSION", part))) => {
                 let bound = ["START", "END", "ROWTIME"]
                     .iter()
@@ -273,9 +232,15 @@ impl<'a> Binder<'a> {
                     Some(key) => Ok(Some(self.plan.column(key))),
                     None => refuse!(
                         ast.at,
-                        "this needs the same window in GROUP BY, and only _START, _END and _ROWTIME are supported"
+                        "this needs the same window in GROUP BY, and ends in _START, _END, _ROWTIME or _PROCTIME"
                     ),
                 }
+            }
+            // How many of the sets before a row's own are equal to it.
+            Some((_, ("GROUP", "ID"))) => {
+                let sets = &grouped.sets;
+                let repeats = |at: usize| sets[..at].iter().filter(|set| **set == sets[at]).count() as i64;
+                Ok(Some(self.by_set(&(0..sets.len()).map(repeats).collect::<Vec<_>>(), grouped.keys.len())))
             }
             Some((call, ("GROUPING", "" | "ID"))) => {
                 let Some(keys) = call.args.iter().map(key_of).collect::<Option<Vec<_>>>() else {
@@ -286,28 +251,28 @@ impl<'a> Binder<'a> {
                     .iter()
                     .map(|set| keys.iter().fold(0, |mask, &key| mask << 1 | i64::from(!set[key])))
                     .collect();
-                let mut branches = Vec::new();
-                for (number, mask) in masks.iter().enumerate().skip(1) {
-                    let is_set = Expr::test(
-                        EQUAL,
-                        vec![
-                            self.plan.column(grouped.keys.len()),
-                            Expr::literal(number as i64, Type::BIGINT),
-                        ],
-                    );
-                    branches.extend([is_set, Expr::literal(*mask, Type::BIGINT)]);
-                }
-                branches.push(Expr::literal(masks[0], Type::BIGINT));
-                Ok(Some(Expr { kind: Kind::Case, args: branches, ty: Type::BIGINT }))
+                Ok(Some(self.by_set(&masks, grouped.keys.len())))
             }
             _ if has_subquery(ast) => Ok(None),
             _ => Ok(key_of(ast).map(|key| self.plan.column(key))),
         }
     }
+
+    /// The one of `values` that belongs to a row's grouping set, whose number is in `column`.
+    fn by_set(&self, values: &[i64], column: usize) -> Expr {
+        let mut branches = Vec::new();
+        for (number, value) in values.iter().enumerate().skip(1) {
+            let is_set =
+                Expr::test(EQUAL, vec![self.plan.column(column), Expr::literal(number as i64, Type::BIGINT)]);
+            branches.extend([is_set, Expr::literal(*value, Type::BIGINT)]);
+        }
+        branches.push(Expr::literal(values[0], Type::BIGINT));
+        Expr { kind: Kind::Case, args: branches, ty: Type::BIGINT }
+    }
 }
 
 /// The place of `item`, which is added if it is new.
-fn place_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+pub fn place_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     items.iter().position(|own| *own == item).unwrap_or_else(|| {
         items.push(item);
         items.len() - 1

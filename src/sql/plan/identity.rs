@@ -18,10 +18,14 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::catalog::Table;
 use super::expr::{Expr, Kind};
-use super::script::Refresh;
-use super::{Aggregate, Aggregation, Function, Join, Joining, Op, Plan, Rank, Role, Shape, Timing, Window};
+use super::over::{Analytic, Numbering, Over};
+use super::recognize::{Navigated, Pick, Recognize, Slot};
+use super::refresh::Refresh;
+use super::{
+    Aggregate, Aggregation, Function, Join, Joining, Op, Plan, Rank, Role, Shape, SortKey, Timing, Window,
+};
 use crate::sql::connect::Flow;
-use crate::sql::syntax::ast::{ColumnSource, JoinKind};
+use crate::sql::syntax::ast::{ColumnSource, JoinKind, Quantifier, Skip};
 use crate::sql::value::{Datum, Type, codec};
 
 /// A digest of a tag and the parts that were added to it, in order.
@@ -140,8 +144,16 @@ fn of_plan(plan: &Plan, inputs: &[Lineage]) -> Lineage {
         Op::Filter(condition) => {
             keeping(columns, tag("filter").and(input_rows).and(typed(condition, columns)))
         }
-        Op::Unnest { list, is_outer } => {
-            keeping(columns, tag("unnest").and(input_rows).and(typed(list, columns)).number(*is_outer))
+        Op::Unnest { list, is_outer, is_numbered } => {
+            let rows = tag("unnest").and(input_rows).and(typed(list, columns)).number(*is_outer);
+            keeping(columns, if *is_numbered { rows.text("numbered") } else { rows })
+        }
+        Op::Watermark => keeping(columns, tag("watermark").and(input_rows)),
+        Op::Over(over) => keeping(columns, of_over(over, columns).and(stored(0)).number(may_retract())),
+        Op::Recognize(recognize) => keeping(&[], of_recognize(recognize, columns).and(stored(0))),
+        Op::Sort(order) => keeping(columns, tag("sort").and(stored(0)).list(of_order(order, columns))),
+        Op::SortByTime(order) => {
+            keeping(columns, tag("sort by time").and(stored(0)).list(of_order(order, columns)))
         }
         Op::Window { time, window, is_sliced } => {
             let rows = of_window(window).and(input_rows).and(typed(time, columns)).number(*is_sliced);
@@ -232,7 +244,8 @@ fn of_window(window: &Window) -> Identity {
 fn of_aggregation(aggregation: &Aggregation, columns: &[Identity]) -> Identity {
     let closing = aggregation.closing.iter().map(|closing| {
         let bounds = closing.keys.map(|key| key.map_or(tag("none"), |at| tag("key").place(at)));
-        of_window(&closing.window).list(bounds).number(closing.is_sliced)
+        let window = of_window(&closing.window).list(bounds).number(closing.is_sliced);
+        if closing.fires_early { window.text("early") } else { window }
     });
     tag("aggregate")
         .list(all_typed(&aggregation.keys, columns))
@@ -250,6 +263,9 @@ fn of_aggregate(call: &Aggregate, columns: &[Identity]) -> Identity {
         Function::FirstValue => tag("first value"),
         Function::LastValue => tag("last value"),
         Function::Listagg(separator) => tag("listagg").text(separator),
+        Function::ExactSum { is_average } => tag("exact sum").number(*is_average),
+        Function::Gather => tag("gather"),
+        Function::Tally => tag("tally"),
         Function::Variance { is_sample, takes_root } => {
             tag("variance").number(*is_sample).number(*takes_root)
         }
@@ -286,16 +302,84 @@ fn of_join(join: &Join, width: usize) -> Identity {
     tag(kind).and(timing).list(keys).list(all_typed(&join.conditions, &columns))
 }
 
-fn of_rank(rank: &Rank, columns: &[Identity]) -> Identity {
-    let order = rank.order.iter().map(|(value, descends, has_nulls_first)| {
+fn of_order(order: &[SortKey], columns: &[Identity]) -> impl Iterator<Item = Identity> {
+    order.iter().map(|(value, descends, has_nulls_first)| {
         typed(value, columns).number(*descends).number(*has_nulls_first)
-    });
-    tag("rank")
+    })
+}
+
+fn of_numbering(numbering: Numbering) -> Identity {
+    tag(match numbering {
+        Numbering::Row => "rank",
+        Numbering::Rank => "rank with gaps",
+        Numbering::Dense => "dense rank",
+    })
+}
+
+fn of_rank(rank: &Rank, columns: &[Identity]) -> Identity {
+    of_numbering(rank.numbering)
         .list(all_typed(&rank.partition, columns))
-        .list(order)
+        .list(of_order(&rank.order, columns))
         .number(rank.prefers_later)
         .number(rank.offset)
         .number(rank.limit.unwrap_or(u64::MAX))
+}
+
+fn of_over(over: &Over, columns: &[Identity]) -> Identity {
+    let of_call = |call: &Analytic| match call {
+        Analytic::Aggregate(aggregate, frame) => {
+            let ends =
+                [frame.start, frame.end].map(|end| end.map_or(tag("none"), |end| tag("at").number(end)));
+            of_aggregate(aggregate, columns).number(frame.counts_rows).list(ends)
+        }
+        Analytic::Number(numbering) => of_numbering(*numbering),
+        Analytic::Shifted { value, otherwise, offset } => {
+            tag("shifted").and(typed(value, columns)).and(typed(otherwise, columns)).number(*offset)
+        }
+        Analytic::Ntile(buckets) => tag("ntile").number(*buckets),
+        Analytic::PercentRank => tag("percent rank"),
+        Analytic::CumeDist => tag("cume dist"),
+    };
+    tag("over")
+        .list(all_typed(&over.partition, columns))
+        .list(of_order(&over.order, columns))
+        .number(over.prefers_later)
+        .number(over.is_by_arrival)
+        .number(over.is_running)
+        .list(over.calls.iter().map(of_call))
+}
+
+fn of_recognize(recognize: &Recognize, columns: &[Identity]) -> Identity {
+    let of_slot = |slot: &Slot| {
+        let pick = match &slot.pick {
+            Pick::First(value, offset) => tag("first").and(typed(value, columns)).place(*offset),
+            Pick::Last(value, offset) => tag("last").and(typed(value, columns)).place(*offset),
+            Pick::Aggregate(call) => of_aggregate(call, columns),
+        };
+        pick.place(slot.variable.map_or(0, |variable| variable + 1))
+    };
+    let of_values = |navigated: &Navigated| {
+        let slots: Vec<_> = navigated.slots.iter().map(of_slot).collect();
+        tag("values").list(all_typed(&navigated.values, &slots))
+    };
+    let variables = recognize.variables.iter().map(|variable| {
+        let Quantifier { least, most, is_greedy } = variable.quantifier;
+        of_values(&variable.condition).place(least).place(most).number(is_greedy)
+    });
+    let skip = match recognize.skip {
+        Skip::ToNextRow => tag("next row"),
+        Skip::PastLastRow => tag("past last row"),
+        Skip::ToFirst(variable) => tag("first").place(variable),
+        Skip::ToLast(variable) => tag("last").place(variable),
+    };
+    tag("recognize")
+        .list(all_typed(&recognize.partition, columns))
+        .list(of_order(&recognize.order, columns))
+        .number(recognize.within.as_ref().map_or(0, |within| within.0))
+        .list(variables)
+        .and(of_values(&recognize.measures))
+        .and(skip)
+        .number(recognize.is_running)
 }
 
 fn all_typed(values: &[Expr], columns: &[Identity]) -> impl Iterator<Item = Identity> {
@@ -313,6 +397,7 @@ fn of_value(value: &Expr, columns: &[Identity]) -> Identity {
         Kind::Literal(constant) => return of_literal(constant, &value.ty),
         Kind::Logic(is_or) => tag("logic").number(*is_or),
         Kind::Case => tag("case"),
+        Kind::Choice => tag("choice"),
         Kind::Coalesce => tag("coalesce"),
         Kind::Compare([less, equal, greater]) => tag("compare").number(*less).number(*equal).number(*greater),
         Kind::Call(callee) => tag("call").text(&callee.name).and(of_type(&value.ty)),

@@ -5,23 +5,34 @@
 //! A job knows a plan and its state by their `identity`.
 
 mod aggregates;
+mod aliases;
+mod alter;
 mod bind;
 pub mod catalog;
 mod condition;
 mod declare;
+mod dependent;
 mod explain;
 pub mod expr;
 mod from;
-mod functions;
+pub mod functions;
 mod grouping;
 pub mod identity;
 mod insert;
+mod join_order;
 mod optimize;
+mod order;
+pub mod over;
 mod planner;
 mod properties;
 mod query;
+pub mod recognize;
+pub mod refresh;
 mod schema;
 pub mod script;
+mod set;
+mod show;
+pub mod standalone;
 mod subquery;
 mod whole_key;
 mod window;
@@ -30,10 +41,12 @@ use std::sync::Arc;
 
 use catalog::Table;
 use expr::Expr;
+use over::{Numbering, Over};
+use recognize::Recognize;
 
 use crate::sql::syntax::At;
 use crate::sql::syntax::ast::JoinKind;
-use crate::sql::value::Type;
+use crate::sql::value::{Length, Type};
 
 #[derive(Clone)]
 pub struct Plan {
@@ -50,6 +63,10 @@ pub struct Field {
     pub name: String,
     pub ty: Type,
     pub role: Role,
+    /// That of the table's column which it comes from unchanged.
+    pub length: Length,
+    /// In a subquery that has outer columns among its own, how many queries out this one is from. Nearer ones hide it.
+    pub depth: usize,
 }
 
 #[derive(Clone, PartialEq)]
@@ -105,7 +122,11 @@ pub enum Op {
     Unnest {
         list: Expr,
         is_outer: bool,
+        /// Whether each element's number follows it.
+        is_numbered: bool,
     },
+    /// Adds the watermark as it stands before each row.
+    Watermark,
     /// Adds the bounds of each window that the time is in, or only those of its slice.
     Window {
         time: Expr,
@@ -118,9 +139,18 @@ pub enum Op {
     Join(Join),
     Lookup(Lookup),
     Rank(Rank),
+    Over(Over),
+    Recognize(Recognize),
+    /// Holds each row back until the watermark has passed its first key, which is its time.
+    SortByTime(Vec<SortKey>),
+    /// Gives all rows at the end of the input, and adds their places.
+    Sort(Vec<SortKey>),
     /// Turns upserts and deletes by these columns into a complete changelog.
     Normalize(Vec<usize>),
 }
+
+/// A value, whether it descends, and whether NULL comes first.
+pub type SortKey = (Expr, bool, bool);
 
 #[derive(Clone, PartialEq)]
 pub struct Aggregation {
@@ -137,6 +167,8 @@ pub struct Closing {
     pub keys: [Option<usize>; 3],
     /// Whether a row comes once, with the bounds of its slide or of the first of its cumulating windows.
     pub is_sliced: bool,
+    /// Whether a group is given with each commit while it is open, like one of no window.
+    pub fires_early: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -158,7 +190,18 @@ pub enum Function {
     FirstValue,
     LastValue,
     Listagg(String),
-    Variance { is_sample: bool, takes_root: bool },
+    Variance {
+        is_sample: bool,
+        takes_root: bool,
+    },
+    /// SUM or AVG of floats, in which a value that has left leaves no rounding behind.
+    ExactSum {
+        is_average: bool,
+    },
+    /// An array of the values, in the order of their arrival.
+    Gather,
+    /// A map from each value to its count, in the order of the values.
+    Tally,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -214,8 +257,8 @@ impl PartialEq for UsedColumns {
 #[derive(Clone, PartialEq)]
 pub struct Rank {
     pub partition: Vec<Expr>,
-    /// Each with whether it descends, and whether NULL comes first.
-    pub order: Vec<(Expr, bool, bool)>,
+    pub order: Vec<SortKey>,
+    pub numbering: Numbering,
     /// Of rows that tie, whether the later to arrive comes first.
     pub prefers_later: bool,
     pub offset: u64,
@@ -230,6 +273,7 @@ impl Rank {
         Rank {
             partition,
             order: Vec::new(),
+            numbering: Numbering::Row,
             prefers_later: true,
             offset: 0,
             limit: Some(1),
@@ -240,7 +284,7 @@ impl Rank {
 
 impl Field {
     pub fn new(name: &str, ty: Type) -> Field {
-        Field { table: None, name: name.to_owned(), ty, role: Role::Plain }
+        Field { table: None, name: name.to_owned(), ty, role: Role::Plain, length: Length::Any, depth: 0 }
     }
 }
 
@@ -289,9 +333,12 @@ impl Plan {
 
     /// A column that passes through keeps its role.
     pub fn project(self, items: Vec<(Expr, String)>) -> Plan {
-        let field = |(value, name): &(Expr, String)| Field {
-            role: value.as_column().map_or(Role::Plain, |at| self.fields[at].role.clone()),
-            ..Field::new(name, value.ty.clone())
+        let field = |(value, name): &(Expr, String)| {
+            let plain = Field::new(name, value.ty.clone());
+            match value.as_column().map(|at| &self.fields[at]) {
+                Some(passed) => Field { role: passed.role.clone(), length: passed.length.clone(), ..plain },
+                None => plain,
+            }
         };
         let fields = items.iter().map(field).collect();
         let at = self.at;
@@ -301,6 +348,12 @@ impl Plan {
             fields,
             at,
         }
+    }
+
+    /// Keeps these of its columns.
+    pub fn keep(self, columns: impl IntoIterator<Item = usize>) -> Plan {
+        let items = columns.into_iter().map(|at| (self.column(at), self.fields[at].name.clone())).collect();
+        self.project(items)
     }
 
     /// The tables that it reads, apart from those that it looks up.
@@ -313,6 +366,12 @@ impl Plan {
 
     /// Itself and all below it.
     pub fn nodes(&self) -> Vec<&Plan> {
-        std::iter::once(self).chain(self.inputs.iter().flat_map(Plan::nodes)).collect()
+        let mut nodes = Vec::new();
+        let mut waiting = vec![self];
+        while let Some(plan) = waiting.pop() {
+            nodes.push(plan);
+            waiting.extend(plan.inputs.iter().rev());
+        }
+        nodes
     }
 }

@@ -3,11 +3,16 @@
 use anyhow::Result;
 
 use super::expr::{EQUAL, Expr, Kind};
+use super::over::{Analytic, Over};
 use super::{Field, Join, Joining, Op, Plan, Role, Timing};
 use crate::sql::connect::Flow;
+use crate::sql::settings::Settings;
 use crate::sql::syntax::ast::JoinKind;
 use crate::sql::syntax::refuse;
 use crate::sql::value::Type;
+
+/// A condition takes in the expression of each column that it passes, and so may double with each view.
+const MAX_PUSHED_PARTS: usize = 20_000;
 
 /// The highest row number that `condition` lets through, if it bounds the column `at`.
 fn highest(condition: &Expr, at: usize) -> Option<u64> {
@@ -33,12 +38,13 @@ impl Plan {
             _ if condition.as_literal() == Some(&true.into()) => {}
             _ if condition.is_volatile() => return self.stop(condition),
             Op::Project(rows) if rows.len() == 1 && !rows[0].iter().any(Expr::is_volatile) => {
-                push(
-                    &mut self.inputs[0],
-                    condition.rewrite(&mut |part| {
-                        Some(Expr { ty: part.ty.clone(), ..rows[0][part.as_column()?].clone() })
-                    }),
-                );
+                let spelt_out = condition.rewrite(&mut |part| {
+                    Some(Expr { ty: part.ty.clone(), ..rows[0][part.as_column()?].clone() })
+                });
+                if spelt_out.size() > MAX_PUSHED_PARTS.max(condition.size()) {
+                    return self.stop(condition);
+                }
+                push(&mut self.inputs[0], spelt_out);
             }
             Op::Filter(own) if !own.is_volatile() && self.inputs[0].takes_filters() => {
                 push(&mut self.inputs[0], condition)
@@ -82,11 +88,17 @@ impl Plan {
     }
 
     /// Makes the plan ready to run, or refuses it.
-    pub fn settle(&mut self) -> Result<()> {
+    pub fn settle(&mut self, settings: &Settings) -> Result<()> {
+        if settings.plan_version >= 3
+            && let Some(reordered) = self.with_joins_reordered()
+        {
+            *self = reordered;
+        }
         if let Op::Join(join) = &mut self.op {
             join.move_conditions(&mut self.inputs);
         }
-        self.inputs.iter_mut().try_for_each(Plan::settle)?;
+        self.inputs.iter_mut().try_for_each(|input| input.settle(settings))?;
+        self.settle_order(settings.plans_batch())?;
         let is_volatile = self.op.expressions().iter().any(|(_, value)| value.is_volatile());
         if is_volatile
             && self.has_state()
@@ -99,16 +111,16 @@ impl Plan {
             );
         }
         match &mut self.op {
-            Op::Rank(rank) if rank.limit.is_none() => refuse!(
+            Op::SortByTime(order) if !self.inputs[0].comes_in_order(order) => refuse!(
                 self.at,
-                "ROW_NUMBER is supported only under a WHERE that bounds it, such as rn <= 10"
+                "these rows may be taken back or no longer follow the watermark, so they have no order in time; use --final"
             ),
             Op::Window { window, .. }
                 if window.closes && !window.is_processing && !self.inputs[0].is_timely() =>
             {
                 refuse!(
                     self.at,
-                    "behind a regular join, rows no longer follow the watermark; use an interval or a temporal join"
+                    "behind a regular join, or an OVER whose results may change, rows no longer follow the watermark; use an interval or a temporal join"
                 )
             }
             Op::Join(join) => {
@@ -124,6 +136,21 @@ impl Plan {
             }
             _ => {}
         }
+        Ok(())
+    }
+
+    /// Chooses how an operator runs that takes its rows in some order.
+    fn settle_order(&mut self, is_batch: bool) -> Result<()> {
+        let over = match &mut self.op {
+            Op::Recognize(recognize) => return recognize.settle(&mut self.inputs[0], is_batch, self.at),
+            Op::Rank(rank) if rank.limit.is_none() => {
+                Over::of_rank(rank, vec![Analytic::Number(rank.numbering)])
+            }
+            Op::Over(over) => over.clone(),
+            _ => return Ok(()),
+        };
+        let settled = over.settled(self.inputs.remove(0), is_batch, self.at)?;
+        *self = Plan { fields: std::mem::take(&mut self.fields), ..settled };
         Ok(())
     }
 
@@ -147,7 +174,7 @@ impl Plan {
         let all = self.inputs.iter().map(|input| input.fields.len()).sum::<usize>().max(self.fields.len());
         let mut used = vec![false; all];
         let passed = match &self.op {
-            Op::Project(_) | Op::Aggregate(_) => 0,
+            Op::Project(_) | Op::Aggregate(_) | Op::Recognize(_) => 0,
             Op::Join(Join { kind: Joining::Pairs(_), .. }) => needed.len(),
             _ => width,
         };
@@ -185,7 +212,7 @@ impl Op {
     /// Each with the input at whose first column its own columns start.
     pub fn expressions(&self) -> Vec<(usize, &Expr)> {
         let of_first: Vec<&Expr> = match self {
-            Op::Scan(..) | Op::Union | Op::Normalize(_) | Op::Otherwise(_) => Vec::new(),
+            Op::Scan(..) | Op::Union | Op::Normalize(_) | Op::Otherwise(_) | Op::Watermark => Vec::new(),
             Op::Values(rows) | Op::Project(rows) => rows.iter().flatten().collect(),
             Op::Filter(value) | Op::Unnest { list: value, .. } | Op::Window { time: value, .. } => {
                 vec![value]
@@ -198,6 +225,13 @@ impl Op {
                 .collect(),
             Op::Lookup(lookup) => lookup.conditions.iter().collect(),
             Op::Rank(rank) => rank.partition.iter().chain(rank.order.iter().map(|key| &key.0)).collect(),
+            Op::Over(over) => {
+                let keys =
+                    over.partition.iter().chain(over.order.iter().map(|key| &key.0)).chain(&over.measure);
+                keys.chain(over.calls.iter().flat_map(Analytic::expressions)).collect()
+            }
+            Op::Recognize(recognize) => recognize.expressions(),
+            Op::Sort(order) | Op::SortByTime(order) => order.iter().map(|key| &key.0).collect(),
             Op::Join(join) => {
                 let keys = join.keys.iter().flat_map(|(sides, _)| sides.iter().enumerate());
                 return join.conditions.iter().map(|condition| (0, condition)).chain(keys).collect();
@@ -265,7 +299,7 @@ impl Join {
     }
 
     /// The conditions stay, so the bounds need not tell `<` from `<=`.
-    fn interval(&self, fields: &[Field], width: usize) -> Option<Timing> {
+    pub fn interval(&self, fields: &[Field], width: usize) -> Option<Timing> {
         let mut columns = None;
         let mut least = None;
         let mut most = None;

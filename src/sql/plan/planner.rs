@@ -1,9 +1,10 @@
 //! What is in scope while a script is planned. The other modules each add their part of the planning to it.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
-use super::Plan;
 use super::catalog::Catalog;
+use super::{Field, Plan};
 use crate::sql::settings::Settings;
 
 pub struct Planner {
@@ -11,4 +12,20 @@ pub struct Planner {
     pub settings: Settings,
     /// Views, and behind them the WITH queries that are in scope.
     pub views: RefCell<Vec<(String, Plan)>>,
+    /// The columns of each query around the one that is being planned.
+    pub enclosing: RefCell<Vec<Vec<Field>>>,
+    /// The names that CREATE FUNCTION has declared, in upper case.
+    pub functions: BTreeSet<String>,
+}
+
+impl Planner {
+    pub fn new(catalog: Catalog, settings: Settings) -> Planner {
+        Planner {
+            catalog,
+            settings,
+            views: RefCell::default(),
+            enclosing: RefCell::default(),
+            functions: BTreeSet::new(),
+        }
+    }
 }

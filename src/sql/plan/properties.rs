@@ -1,9 +1,18 @@
 //! What can be told of a plan's rows.
 
 use super::expr::Expr;
-use super::{Joining, Op, Plan, Timing};
+use super::over::{Numbering, Over};
+use super::recognize::Recognize;
+use super::{Aggregation, Joining, Op, Plan, Timing};
 use crate::sql::connect::Flow;
 use crate::sql::syntax::ast::JoinKind;
+
+impl Aggregation {
+    /// Whether a window's end gives each group, for good.
+    pub fn is_given_once(&self) -> bool {
+        self.closing.as_ref().is_some_and(|closing| !closing.fires_early)
+    }
+}
 
 impl Plan {
     /// Whether it takes rows back.
@@ -12,7 +21,10 @@ impl Plan {
         match &self.op {
             Op::Scan(table, _) => table.flow,
             Op::Normalize(_) | Op::Otherwise(_) => Flow::Updates,
-            Op::Aggregate(aggregation) if aggregation.closing.is_some() => Flow::Inserts,
+            Op::Aggregate(aggregation) if aggregation.is_given_once() => Flow::Inserts,
+            Op::Over(Over { is_running: false, .. }) | Op::Recognize(Recognize { is_running: false, .. }) => {
+                Flow::Updates
+            }
             Op::Aggregate(aggregation) if !aggregation.calls.is_empty() => Flow::Updates,
             Op::Join(join) => match (join.timing, join.kind) {
                 (Timing::Versioned(_), _) => self.inputs[0].flow(),
@@ -31,7 +43,7 @@ impl Plan {
         let input = &self.inputs[0];
         let is_end = |at: usize| matches!(input.fields[at].role, super::Role::Window(_, 1));
         let is_closed =
-            |plan: &&Plan| matches!(&plan.op, Op::Aggregate(aggregation) if aggregation.closing.is_some());
+            |plan: &&Plan| matches!(&plan.op, Op::Aggregate(aggregation) if aggregation.is_given_once());
         let first_stateful =
             input.nodes().into_iter().find(|plan| !matches!(plan.op, Op::Project(_) | Op::Filter(_)));
         keys.iter().filter_map(Expr::as_column).any(is_end) && first_stateful.as_ref().is_some_and(is_closed)
@@ -42,7 +54,10 @@ impl Plan {
         match &self.op {
             Op::Scan(table, _) => table.watermark.is_some(),
             Op::Join(join) if join.timing == Timing::Always => false,
-            Op::Aggregate(aggregation) if aggregation.closing.is_none() => false,
+            Op::Aggregate(aggregation) if !aggregation.is_given_once() => false,
+            Op::Over(Over { is_running: false, .. }) | Op::Recognize(Recognize { is_running: false, .. }) => {
+                false
+            }
             _ => self.inputs.iter().all(Plan::is_timely),
         }
     }
@@ -60,25 +75,28 @@ impl Plan {
                 .iter()
                 .map(|&at| rows[0].iter().position(|value| value.as_column() == Some(at)))
                 .collect(),
-            Op::Filter(_) | Op::Lookup(_) | Op::Otherwise(_) => of_input(0),
+            Op::Filter(_) | Op::Lookup(_) | Op::Otherwise(_) | Op::Watermark => of_input(0),
+            Op::Over(_) | Op::Sort(_) | Op::SortByTime(_) => of_input(0),
+            Op::Rank(rank) if rank.numbering != Numbering::Row => of_input(0),
             Op::Rank(rank) => {
                 let number = (rank.limit != Some(rank.offset + 1)).then_some(self.fields.len() - 1);
                 rank.partition.iter().map(Expr::as_column).chain(number.map(Some)).collect()
             }
             Op::Join(join) => {
-                let is_matched_once = |side: usize| {
-                    self.inputs[side].is_unique_by(
-                        &join.keys.iter().filter_map(|key| key.0[side].as_column()).collect::<Vec<_>>(),
-                    )
+                // Asking an input twice would double the work with each join.
+                let [left, right] = [0, 1].map(of_input);
+                let is_matched_once = |side: usize, key: &Option<Vec<usize>>| {
+                    let is_equated =
+                        |at: &usize| join.keys.iter().any(|own| own.0[side].as_column() == Some(*at));
+                    key.as_ref().is_some_and(|key| key.iter().all(is_equated))
                 };
-                let of_right = || {
-                    Some(of_input(1)?.iter().map(|at| at + self.inputs[0].fields.len()).collect::<Vec<_>>())
-                };
+                let width = self.inputs[0].fields.len();
+                let moved = right.as_ref().map(|key| key.iter().map(|at| at + width).collect::<Vec<_>>());
                 match join.kind {
-                    Joining::Semi | Joining::Mark => of_input(0),
-                    Joining::Pairs(JoinKind::Inner | JoinKind::Left) if is_matched_once(1) => of_input(0),
-                    Joining::Pairs(JoinKind::Inner | JoinKind::Right) if is_matched_once(0) => of_right(),
-                    Joining::Pairs(_) => Some([of_input(0)?, of_right()?].concat()),
+                    Joining::Semi | Joining::Mark => left,
+                    Joining::Pairs(JoinKind::Inner | JoinKind::Left) if is_matched_once(1, &right) => left,
+                    Joining::Pairs(JoinKind::Inner | JoinKind::Right) if is_matched_once(0, &left) => moved,
+                    Joining::Pairs(_) => Some([left?, moved?].concat()),
                 }
             }
             _ => None,
@@ -96,7 +114,7 @@ impl Plan {
             Op::Filter(value) | Op::Unnest { list: value, .. } | Op::Window { time: value, .. } => {
                 value.is_volatile()
             }
-            other => matches!(other, Op::Lookup(_)),
+            other => matches!(other, Op::Lookup(_) | Op::Watermark),
         };
         is_volatile && self.flow() != Flow::Inserts
     }
@@ -118,6 +136,7 @@ impl Plan {
 
     pub fn has_state(&self) -> bool {
         matches!(self.op, Op::Aggregate(_) | Op::Otherwise(_) | Op::Join(_) | Op::Rank(_) | Op::Normalize(_))
+            || matches!(self.op, Op::Over(_) | Op::Recognize(_) | Op::Sort(_) | Op::SortByTime(_))
             || self.remembers()
     }
 }

@@ -1,13 +1,15 @@
-//! Plans SELECT, VALUES and the set operators.
+//! Plans a query: its WITH, and then its SELECT or VALUES.
 
 use anyhow::Result;
 
 use super::aggregates;
+use super::aliases::Items;
 use super::bind::{Binder, has_subquery};
+use super::dependent::NeedsDomain;
 use super::expr::Expr;
 use super::planner::Planner;
-use super::{Aggregation, Field, Join, Joining, Op, Plan, Rank, Role, Timing, functions};
-use crate::sql::syntax::ast::{Ast, Body, Node, Query, Select, SetOperator, SortKey, Test, View};
+use super::{Aggregation, Field, Join, Joining, Op, Plan, Role, Timing, functions};
+use crate::sql::syntax::ast::{Ast, Body, Node, Query, Select, SortKey, Test, View};
 use crate::sql::syntax::{At, refuse};
 use crate::sql::value::Type;
 
@@ -20,11 +22,28 @@ pub struct Planned {
     /// How many of its columns were asked for. The rest are for the links.
     pub width: usize,
     pub links: Vec<Expr>,
+    /// Whether it aggregates all its rows into one, which it has even if they are none.
+    pub is_total: bool,
+}
+
+/// How a subquery sees the query around it.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    /// Its WHERE may refer to these columns, which gives links.
+    Outer(&'a [Field]),
+    /// It is planned for each row of this plan, whose columns come last in its result.
+    Domain(&'a Plan),
+}
+
+impl<'a> Scope<'a> {
+    fn domain(self) -> Option<&'a Plan> {
+        if let Scope::Domain(domain) = self { Some(domain) } else { None }
+    }
 }
 
 impl From<Plan> for Planned {
     fn from(plan: Plan) -> Planned {
-        Planned { width: plan.fields.len(), plan, links: Vec::new() }
+        Planned { width: plan.fields.len(), plan, links: Vec::new(), is_total: false }
     }
 }
 
@@ -38,28 +57,6 @@ impl Plan {
             inputs: vec![self],
             fields,
             at,
-        }
-    }
-
-    pub fn first_columns(self, width: usize) -> Plan {
-        let items = (0..width).map(|at| (self.column(at), self.fields[at].name.clone())).collect();
-        self.project(items)
-    }
-
-    /// Adds each row's place in the order of a final ORDER BY as the last column. Tells whether it has such an order.
-    pub fn add_places(&mut self) -> bool {
-        match &mut self.op {
-            Op::Rank(rank) => rank.partition.is_empty() && !rank.order.is_empty(),
-            Op::Project(rows) if rows.len() == 1 => {
-                let input = &mut self.inputs[0];
-                let is_ordered = input.add_places();
-                if is_ordered {
-                    rows[0].push(input.column(input.fields.len() - 1));
-                    self.fields.push(Field::new("", Type::BIGINT));
-                }
-                is_ordered
-            }
-            _ => false,
         }
     }
 
@@ -91,7 +88,7 @@ impl Plan {
 
 impl Planner {
     pub fn query(&self, query: &Query) -> Result<Plan> {
-        Ok(self.correlated(query, &[])?.plan)
+        Ok(self.correlated(query, Scope::Outer(&[]))?.plan)
     }
 
     pub fn define(&self, name: String, view: &View) -> Result<()> {
@@ -101,64 +98,43 @@ impl Planner {
         Ok(())
     }
 
-    pub fn correlated(&self, query: &Query, outer: &[Field]) -> Result<Planned> {
-        let in_scope = self.views.borrow().len();
-        for view in &query.with {
-            self.define(view.name.last().to_owned(), view)?;
-        }
-        let is_limited = query.limit.is_some();
-        let mut planned = match &query.body {
-            Body::Select(select) => {
-                self.select(select, outer, if is_limited { &query.order } else { &[] }, query.at)?
+    pub fn correlated(&self, query: &Query, scope: Scope) -> Result<Planned> {
+        let mut planned = self.body(query, scope, if query.is_limited() { &query.order } else { &[] })?;
+        if query.is_limited() {
+            if !planned.links.is_empty() {
+                return Err(NeedsDomain(query.at).into());
             }
-            Body::Values(rows) => self.values(rows, query.at)?.into(),
-            Body::Nested(inner) => self.correlated(inner, outer)?,
-            Body::Set { operator, keeps_all, inputs } => {
-                self.set(*operator, *keeps_all, inputs, query.at)?.into()
-            }
-        };
-        self.views.borrow_mut().truncate(in_scope);
-        match &query.order[..] {
-            _ if is_limited && !planned.links.is_empty() => {
-                refuse!(query.at, "LIMIT in a correlated subquery is not supported")
-            }
-            _ if is_limited => planned.plan = self.limit(planned.plan, planned.width, query)?,
-            [] if query.offset == 0 => {}
-            _ => refuse!(
-                query.at,
-                "ORDER BY or OFFSET without LIMIT is not supported, since a view has no order"
-            ),
-        }
-        if planned.plan.nodes().len() > MAX_OPERATORS {
-            refuse!(query.at, "the query has more than the limit of {MAX_OPERATORS} operators");
+            let width = planned.width;
+            let domain = scope.domain().map_or(0, |domain| domain.fields.len());
+            planned = Planned { width, ..self.limit(planned, query, domain)?.into() };
         }
         Ok(planned)
     }
 
-    /// Behind the columns that were asked for, a SELECT has put those to order by.
-    fn limit(&self, plan: Plan, width: usize, query: &Query) -> Result<Plan> {
-        let mut order = query.order.clone();
-        let mut binder = Binder::new(self, plan, &[]);
-        for (at, key) in order.iter_mut().enumerate() {
-            let column = match &key.value.node {
-                _ if binder.plan.fields.len() > width => Some(width + at),
-                Node::Number(ordinal) => ordinal
-                    .parse::<usize>()
-                    .ok()
-                    .and_then(|ordinal| ordinal.checked_sub(1))
-                    .filter(|&at| at < width),
-                _ => None,
-            };
-            if let Some(column) = column {
-                key.value.node = Node::Name(vec![binder.plan.fields[column].name.clone()]);
+    /// A SELECT gives the values of `order` behind those that were asked for.
+    pub fn body(&self, query: &Query, scope: Scope, order: &[SortKey]) -> Result<Planned> {
+        let in_scope = self.views.borrow().len();
+        let planned = self.with_views(query, scope, order);
+        self.views.borrow_mut().truncate(in_scope);
+        if planned.as_ref().is_ok_and(|planned| planned.plan.nodes().len() > MAX_OPERATORS) {
+            refuse!(query.at, "the query has more than the limit of {MAX_OPERATORS} operators");
+        }
+        planned
+    }
+
+    fn with_views(&self, query: &Query, scope: Scope, order: &[SortKey]) -> Result<Planned> {
+        for view in &query.with {
+            self.define(view.name.last().to_owned(), view)?;
+        }
+        match &query.body {
+            Body::Select(select) => self.select(select, scope, order, query.at),
+            Body::Values(_) if scope.domain().is_some() => Err(NeedsDomain(query.at).into()),
+            Body::Values(rows) => Ok(self.values(rows, query.at)?.into()),
+            Body::Nested(inner) => self.correlated(inner, scope),
+            Body::Set { operator, keeps_all, inputs } => {
+                self.set(*operator, *keeps_all, inputs, scope.domain(), query.at)
             }
         }
-        let rank = Rank {
-            limit: query.limit.map(|limit| limit + query.offset),
-            offset: query.offset,
-            ..binder.rank(&[], &order)?
-        };
-        Ok(binder.plan.ranked(rank, query.at).first_columns(width))
     }
 
     fn values(&self, rows: &[Vec<Ast>], at: At) -> Result<Plan> {
@@ -176,151 +152,94 @@ impl Planner {
             .map(|row| row.iter().map(|value| binder.value(value)).collect())
             .collect::<Result<_>>()?;
         let field = |column| {
-            functions::unify(rows.iter_mut().map(|row| &mut row[column]), at, &self.settings.zone)
+            functions::unify(rows.iter_mut().map(|row| &mut row[column]), at, &self.settings)
                 .map(|ty| Field::new(&format!("EXPR${column}"), ty))
         };
         let fields = (0..width).map(field).collect::<Result<_>>()?;
         Ok(Plan { op: Op::Values(rows), inputs: Vec::new(), fields, at })
     }
 
-    fn set(&self, operator: SetOperator, keeps_all: bool, inputs: &[Query], at: At) -> Result<Plan> {
-        let plans: Vec<_> = inputs.iter().map(|input| self.query(input)).collect::<Result<_>>()?;
-        let mut fields = plans[0].fields.clone();
-        if plans.iter().any(|plan| plan.fields.len() != fields.len()) {
-            refuse!(at, "the queries have different numbers of columns");
-        }
-        let mut columns: Vec<_> = plans.iter().map(Plan::columns).collect();
-        for (column, field) in fields.iter_mut().enumerate() {
-            field.ty = functions::unify(
-                columns.iter_mut().map(|values| &mut values[column]),
-                at,
-                &self.settings.zone,
-            )?;
-            if plans.iter().any(|plan| plan.fields[column].role != field.role) {
-                field.role = Role::Plain;
-            }
-        }
-        let named = |values: Vec<Expr>| {
-            values.into_iter().zip(&fields).map(|(value, field)| (value, field.name.clone())).collect()
+    fn select(&self, select: &Select, scope: Scope, order: &[SortKey], at: At) -> Result<Planned> {
+        let plan = match (&select.from, scope.domain()) {
+            (Some(from), domain) => self.from(from, domain)?,
+            (None, Some(domain)) => domain.clone(),
+            (None, None) => Plan::one_row(at),
         };
-        let mut plans: Vec<_> =
-            plans.into_iter().zip(columns).map(|(plan, values)| plan.project(named(values))).collect();
-        if operator == SetOperator::Union {
-            let union = Plan { op: Op::Union, inputs: plans, fields, at };
-            return Ok(if keeps_all { union } else { union.distinct() });
-        }
-        if keeps_all {
-            refuse!(at, "INTERSECT ALL and EXCEPT ALL are not supported");
-        }
-        let right = plans.remove(1);
-        let left = plans.remove(0).distinct();
-        let width = fields.len();
-        let zone = &self.settings.zone;
-        let same = |value: Expr| {
-            functions::call(
-                "IS NOT DISTINCT FROM",
-                vec![value.clone(), value.moved(width as isize)],
-                at,
-                zone,
-            )
-        };
-        let conditions = left.columns().into_iter().map(same).collect::<Result<_>>()?;
-        let marked = left.join(right, Joining::Mark, conditions, at);
-        let is_kept = functions::call(
-            if operator == SetOperator::Except { "NOT" } else { "IS TRUE" },
-            vec![marked.column(width)],
-            at,
-            zone,
-        )?;
-        Ok(marked.filter(is_kept).first_columns(width))
-    }
-
-    fn select(&self, select: &Select, outer: &[Field], order: &[SortKey], at: At) -> Result<Planned> {
-        let mut binder = Binder::new(
-            self,
-            select.from.as_ref().map_or_else(|| Ok(Plan::one_row(at)), |from| self.from(from))?,
-            outer,
-        );
-        let mut items = expanded(select, &binder.plan.fields)?;
-        let width = items.len();
+        let is_current = self.settings.plan_version >= 3;
+        let items = Items::of(select, &plan.fields)?;
+        let groups =
+            select.groups.iter().map(|set| set.iter().map(|key| items.group_key(key, is_current)).collect());
+        let groups: Vec<Vec<_>> = groups.collect::<Result<_>>()?;
+        let having = select.having.as_ref().map(|ast| items.applied(ast, false)).transpose()?;
+        let qualify = select.qualify.as_ref().map(|ast| items.applied(ast, false)).transpose()?;
+        let mut ordered_by = Vec::new();
         for (number, key) in order.iter().enumerate() {
-            let listed = match &key.value.node {
-                Node::Number(ordinal) => ordinal
-                    .parse::<usize>()
-                    .ok()
-                    .and_then(|ordinal| items[..width].get(ordinal.checked_sub(1)?)),
-                Node::Name(parts) if parts.len() == 1 => {
-                    items.iter().find(|item| item.1.eq_ignore_ascii_case(&parts[0]))
-                }
-                _ => None,
-            };
-            items.push((listed.map_or(&key.value, |item| &item.0).clone(), format!("order${number}")));
+            ordered_by.push((items.order_key(&key.value, is_current)?, format!("order${number}")));
         }
+        let width = items.all.len();
+        let items = [items.all, ordered_by].concat();
+
+        let outer = if let Scope::Outer(outer) = scope { outer } else { &[] };
+        let mut binder = Binder::new(self, plan, outer);
         let mut links = binder.restrict(select.filter.as_ref())?;
-        let uses: Vec<_> = items.iter().map(|item| &item.0).chain(&select.having).collect();
-        if !select.groups.is_empty() || aggregates::has_aggregate(&uses) {
-            binder.group(&select.groups, &uses, &mut links, at)?;
+        let windowed: Vec<_> = items.iter().map(|item| &item.0).chain(&qualify).collect();
+        let uses: Vec<_> = windowed.iter().copied().chain(&having).collect();
+        let is_grouped = !groups.is_empty() || aggregates::has_aggregate(&uses);
+        let is_total = is_grouped && groups.is_empty();
+        if is_grouped {
+            binder.group(&groups, &uses, &mut links, at)?;
         } else {
             binder.refuse_open_session(at)?;
         }
-        if !binder.restrict(select.having.as_ref())?.is_empty() {
-            refuse!(at, "HAVING that refers to the outer query is not supported");
+        if let Some(domain) = scope.domain().filter(|_| is_total) {
+            binder.fill_domain(domain, at)?;
         }
+        // A link is applied last of all, which is too late for these.
+        let has_over =
+            uses.iter().any(|ast| ast.has(|part| part.as_call().is_some_and(|call| call.over.is_some())));
+        let is_linked_late = !links.is_empty() && (has_over || (is_total && having.is_some() && is_current));
+        if is_linked_late || !binder.restrict(having.as_ref())?.is_empty() {
+            return Err(NeedsDomain(at).into());
+        }
+        binder.plan_windowed(&windowed)?;
         let mut values: Vec<_> = items
             .iter()
             .map(|(ast, name)| Ok((binder.attribute(ast)?, name.clone())))
             .collect::<Result<_>>()?;
-        if values.iter().any(|(value, _)| value.is_correlated()) {
-            refuse!(at, "a subquery may refer to the outer query only in its WHERE");
+        if let Some(qualify) = &qualify {
+            // Every rank must be in place before any row is dropped.
+            for condition in self.parts(binder.condition(qualify)?) {
+                binder.plan = binder.plan.take().filter(condition);
+            }
         }
+        if values.iter().any(|(value, _)| value.is_correlated())
+            || (!outer.is_empty() && binder.plan.is_correlated())
+        {
+            return Err(NeedsDomain(at).into());
+        }
+
         let mut pass = |part: &Expr| {
             values.push((part.as_column().map(|_| part.clone())?, String::new()));
             Some(Expr::column(values.len() - 1, part.ty.clone()))
         };
         let links = links.iter().map(|link| link.rewrite(&mut pass)).collect();
-        let clocks: Vec<_> = values
-            .iter_mut()
-            .map(|(value, _)| (value.callee() == "PROCTIME").then(|| *value = Expr::null(value.ty.clone())))
-            .collect();
-        let mut plan = binder.plan.project(values);
-        for (field, _) in plan.fields.iter_mut().zip(clocks).filter(|(_, clock)| clock.is_some()) {
-            field.role = Role::Processing;
-        }
-        Ok(Planned { plan: if select.is_distinct { plan.distinct() } else { plan }, width, links })
+        values.extend(binder.domain.into_iter().map(|column| (column, String::new())));
+        let plan = project_with_clocks(binder.plan, values);
+        Ok(Planned { plan: if select.is_distinct { plan.distinct() } else { plan }, width, links, is_total })
     }
 }
 
-/// The SELECT list with each `*` spelt out, and every item named.
-fn expanded(select: &Select, fields: &[Field]) -> Result<Vec<(Ast, String)>> {
-    let mut items = Vec::new();
-    for (ast, alias) in &select.items {
-        let Node::Star(table) = &ast.node else {
-            let own = if let Node::Name(parts) = &ast.node { parts.last().cloned() } else { None };
-            items.push((ast.clone(), alias.clone().or(own).unwrap_or(format!("EXPR${}", items.len()))));
-            continue;
-        };
-        let is_shared = |field: &Field| {
-            field.table.is_some()
-                && fields.iter().any(|first| first.table.is_none() && first.name == field.name)
-        };
-        let is_chosen = |field: &&Field| match table {
-            Some(table) => field.table.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(table)),
-            None => !field.name.is_empty() && !is_shared(field),
-        };
-        let before = items.len();
-        for field in fields.iter().filter(is_chosen) {
-            let node = Node::Name(field.table.iter().chain([&field.name]).cloned().collect());
-            let is_taken = items.iter().any(|item: &(Ast, String)| item.1 == field.name);
-            items.push((
-                Ast { node, at: ast.at },
-                format!("{}{}", field.name, if is_taken { "0" } else { "" }),
-            ));
-        }
-        if items.len() == before {
-            refuse!(ast.at, "there is no table {}", table.as_deref().unwrap_or("for *"));
-        }
+/// `PROCTIME()` stays a column of processing time.
+fn project_with_clocks(input: Plan, mut values: Vec<(Expr, String)>) -> Plan {
+    let clocks: Vec<_> = (0..values.len()).filter(|&at| values[at].0.callee() == "PROCTIME").collect();
+    for &at in &clocks {
+        values[at].0 = Expr::null(values[at].0.ty.clone());
     }
-    Ok(items)
+    let mut plan = input.project(values);
+    for at in clocks {
+        plan.fields[at].role = Role::Processing;
+    }
+    plan
 }
 
 impl Binder<'_> {
@@ -332,7 +251,7 @@ impl Binder<'_> {
         parts.sort_by_key(|part| has_subquery(part));
         for part in parts {
             let condition = match &part.node {
-                Node::Subquery(test @ (Test::Exists | Test::In(_)), query) => {
+                Node::Subquery(test @ (Test::Exists | Test::Any(..)), query) => {
                     self.subquery(test, query, true, part.at)?
                 }
                 _ => self.condition(part)?,

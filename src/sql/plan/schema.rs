@@ -1,6 +1,6 @@
 //! The schema of a query's result, as its sink is told it.
 
-use super::script::Refresh;
+use super::refresh::Refresh;
 use crate::record::schema::{DataType, Declared, Field, Schema, Schemas, Type};
 use crate::sql::connect::ID;
 use crate::sql::connect::Style;
@@ -34,7 +34,7 @@ impl Refresh {
         match (ty, length) {
             _ if has_no_column_type(ty) => None,
             _ if ty.has_items() && self.sink.csv_lists.is_some() => Some(Type::Text.into()),
-            // A value is neither cut nor padded on its way to a sink, so CHAR too says only how long it may be.
+            // A key is not padded on its way to a sink, so CHAR too says only how long a value may be.
             (Type::Text, &(Length::AtMost(size) | Length::Exactly(size))) if size < UNLIMITED => {
                 sized("varchar", size)
             }

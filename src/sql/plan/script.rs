@@ -1,43 +1,30 @@
 //! Walks a script's statements, and gives each query its sink.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
+use super::Field;
 use super::catalog::{Catalog, Table};
 use super::planner::Planner;
-use super::{Field, Op, Plan, Rank};
+use super::refresh::Refresh;
 use crate::io::Address;
-use crate::io::rules::Engine;
-use crate::sql::connect::{Flow, ID, Input, Placement, Sink, Style, Warehouse};
+use crate::notice;
+use crate::sql::connect::{Placement, Sink, Style, Warehouse};
 use crate::sql::settings::Settings;
-use crate::sql::syntax::ast::{self, ColumnSource, Insert, Setting, Statement, View};
+use crate::sql::syntax::ast::{
+    self, Alter, Change, ColumnSource, Insert, Setting, Statement, TableUse, View,
+};
 use crate::sql::syntax::refuse;
 use crate::sql::value::Length;
-
-/// One query, whose plan gives exactly its sink's columns.
-pub struct Refresh {
-    pub name: String,
-    pub plan: Plan,
-    pub sink: Sink,
-    /// The sink's key, or else the query's.
-    pub key: Option<Vec<usize>>,
-    pub is_key_declared: bool,
-    /// The lengths that the sink declares, by column.
-    pub lengths: Vec<(String, Length)>,
-    /// The columns that must not be NULL.
-    pub required: Vec<usize>,
-    pub settings: Settings,
-    /// The number of its output in the run, once that is known.
-    pub output: Option<usize>,
-    /// Whether the plan has one more column, with each row's place in the result.
-    pub is_ordered: bool,
-}
 
 pub struct Script {
     pub planner: Planner,
     pub refreshes: Vec<Refresh>,
     pub explained: Vec<Refresh>,
+    /// What SHOW and DESCRIBE have given.
+    pub shown: String,
     /// The `paimon` tables that it declares.
     pub created: Vec<Arc<Table>>,
     /// The shortest FRESHNESS, in microseconds.
@@ -45,125 +32,8 @@ pub struct Script {
     pub warnings: Vec<String>,
     /// For each of the planner's views, its statement and the database that was in use.
     views: Vec<(View, Option<String>)>,
-}
-
-impl Refresh {
-    /// The sink's columns.
-    pub fn fields(&self) -> &[Field] {
-        &self.plan.fields[..self.plan.fields.len() - usize::from(self.is_ordered)]
-    }
-
-    pub fn sources(&self) -> Vec<&Arc<Table>> {
-        self.plan.sources()
-    }
-
-    pub fn looked_up(&self) -> Vec<&Arc<Table>> {
-        self.plan
-            .nodes()
-            .into_iter()
-            .filter_map(|plan| if let Op::Lookup(lookup) = &plan.op { Some(&lookup.table) } else { None })
-            .collect()
-    }
-
-    /// Whether its sink can only be added to, and so gets just the rows that are left at the input's end.
-    pub fn writes_at_end(&self) -> bool {
-        self.settings.is_batch
-            && self.settings.is_bounded
-            && self.sink.style == Style::Inserts
-            && self.plan.flow() == Flow::Updates
-    }
-
-    /// Whether it only writes constants, once.
-    pub fn is_one_off(&self) -> bool {
-        self.sources().is_empty() && !self.plan.nodes().iter().any(|plan| plan.has_state())
-    }
-
-    /// Whether its sink must have a key, and neither it nor the query gives one.
-    pub fn needs_ids(&self) -> bool {
-        let Some(lake) = &self.sink.lake else {
-            return self.sink.embedded().is_some() && self.key.as_ref().is_none_or(Vec::is_empty);
-        };
-        !self.is_key_declared
-            && lake.stored_key.as_ref().map_or(self.plan.flow() == Flow::Updates, |key| key == &[ID])
-    }
-
-    /// Whether its sink combines rows, rather than keep the last of each key.
-    pub fn merges(&self) -> bool {
-        let has_rules = self.sink.target.as_ref().is_some_and(|target| {
-            target.rules.engine != Engine::Deduplicate || target.rules.sequence.is_some()
-        });
-        has_rules || self.sink.lake.as_ref().is_some_and(|lake| lake.merges)
-    }
-
-    /// Whether it reads what `other` writes.
-    pub fn follows(&self, other: &Refresh) -> bool {
-        let id = |table: &Arc<Table>| match table.source(&self.settings).ok()?.input {
-            Input::Address(address) => Some(address.id()),
-            Input::Table(name) => Some(format!("table:{name}")),
-            _ => None,
-        };
-        let written = other.sink.target.as_ref().map(|target| target.address.id()).filter(|id| id != "-");
-        written.is_some()
-            && self.sources().into_iter().chain(self.looked_up()).any(|table| {
-                id(table).as_deref().map(|id| id.trim_end_matches('/'))
-                    == written.as_deref().map(|id| id.trim_end_matches('/'))
-            })
-    }
-
-    /// In a lake, a table that declares no key only has rows added, unless it is created for a query that takes
-    /// some back. The query's own key would not do, since Paimon's keys have no NULLs.
-    fn settle_key_in_lake(&mut self) -> Result<()> {
-        let needs_ids = self.needs_ids();
-        let (Some(lake), Some(target)) = (&self.sink.lake, &mut self.sink.target) else { return Ok(()) };
-        let is_keyed = lake.stored_key.as_ref().is_some_and(|key| !key.is_empty());
-        if is_keyed && !needs_ids {
-            refuse!(self.plan.at, "{} lacks a column of its table's key; declare them all", self.name);
-        }
-        if !needs_ids && self.plan.flow() == Flow::Updates {
-            self.sink.style = Style::Inserts;
-        }
-        self.key = None;
-        target.address =
-            target.address.clone().with_option("primary-key", if needs_ids { ID } else { "" })?;
-        Ok(())
-    }
-
-    /// Of several rows with the sink's key, the latest that is left counts. That needs them all.
-    fn finish(&mut self) -> Result<()> {
-        let is_table = self.sink.target.as_ref().is_some_and(|target| target.address.is_table());
-        if self.sink.lake.is_some() && !self.is_key_declared {
-            self.settle_key_in_lake()?;
-        } else if self.key.is_none()
-            && is_table
-            && !self.is_ordered
-            && self.settings.plan_version >= 2
-            && let Some(plan) = self.plan.with_whole_key(&self.settings.zone)
-        {
-            self.key = plan.key();
-            self.plan = plan;
-        }
-        let key = self
-            .key
-            .clone()
-            .filter(|_| self.is_key_declared && self.plan.flow() != Flow::Inserts && !self.merges());
-        if let Some(key) =
-            key.filter(|key| self.settings.materializes.unwrap_or(!self.plan.is_unique_by(key)))
-        {
-            let width = self.plan.fields.len();
-            let at = self.plan.at;
-            let latest = Rank::latest(&self.plan, &key);
-            self.plan = self.plan.take().ranked(latest, at).first_columns(width);
-        }
-        if self.sink.style == Style::Inserts && self.plan.flow() == Flow::Updates && !self.writes_at_end() {
-            refuse!(
-                self.plan.at,
-                "the query takes rows back, and {} can only be added to; use upsert-kafka, a format such as debezium-json, or a keyed table",
-                self.name
-            );
-        }
-        self.plan.prune(&vec![true; self.plan.fields.len()]);
-        Ok(())
-    }
+    /// The statement of each table that a query of its own fills, by the table's name.
+    materialized: BTreeMap<String, ast::Table>,
 }
 
 impl Script {
@@ -175,7 +45,7 @@ impl Script {
         to: Option<Address>,
         is_final: bool,
     ) -> Result<Script> {
-        let planner = Planner { catalog, settings, views: Default::default() };
+        let planner = Planner::new(catalog, Settings { is_final, ..settings });
         let mut script = Script {
             planner,
             refreshes: Vec::new(),
@@ -184,6 +54,8 @@ impl Script {
             freshness: None,
             warnings: Vec::new(),
             views: Vec::new(),
+            shown: String::new(),
+            materialized: BTreeMap::new(),
         };
         for statement in statements {
             script.take(statement)?;
@@ -238,6 +110,18 @@ impl Script {
             Statement::CreateCatalog(name, options) => {
                 planner.catalog.warehouses.insert(name.last().to_owned(), warehouse_of(&name, options)?);
             }
+            Statement::Reset(key, at) => {
+                Settings::defaults(key.as_deref(), at).iter().try_for_each(|setting| self.set(setting))?;
+            }
+            Statement::CreateDatabase(name) => _ = planner.catalog.databases.insert(name.last().to_owned()),
+            Statement::CreateFunction(name) => _ = planner.functions.insert(name.last().to_uppercase()),
+            Statement::DropFunction(name) => _ = planner.functions.remove(&name.last().to_uppercase()),
+            Statement::Show(shown, like) => self.shown += &planner.show(&shown, like.as_ref())?,
+            Statement::Alter(alter) => self.alter(&alter)?,
+            Statement::DropMaterialized(name) => {
+                let name = planner.catalog.full_name(&name);
+                self.drop_materialized(&name);
+            }
             Statement::UseCatalog(name) => planner.catalog.in_use = Some(name.last().to_owned()),
             Statement::UseDatabase(name) => planner.catalog.database = Some(name.last().to_owned()),
             Statement::CreateView(view) => {
@@ -275,8 +159,12 @@ impl Script {
             settings.has_late_zone |=
                 !self.views.is_empty() || computed.any(|value| value.as_literal().is_none());
         }
-        let bears_on_plans =
-            ["table.local-time-zone", "execution.runtime-mode", "table.exec.source.cdc-events-duplicate"];
+        let bears_on_plans = [
+            "table.local-time-zone",
+            "execution.runtime-mode",
+            "table.exec.source.cdc-events-duplicate",
+            "table.exec.emit.early-fire.enabled",
+        ];
         if settings.plan_version >= 2 && bears_on_plans.contains(&setting.key.as_str()) {
             self.plan_declarations_again()?;
         }
@@ -308,6 +196,71 @@ impl Script {
         Ok(())
     }
 
+    /// It deletes no row, since the next run of the script would do so again.
+    fn drop_materialized(&mut self, name: &str) -> Option<ast::Table> {
+        self.planner.catalog.tables.get_mut().remove(name);
+        self.created.retain(|table| table.name != name);
+        self.refreshes.retain(|refresh| refresh.name != name);
+        self.materialized.remove(name)
+    }
+
+    fn alter(&mut self, alter: &Alter) -> Result<()> {
+        let at = alter.name.at;
+        let name = self.planner.catalog.full_name(&alter.name);
+        match &alter.change {
+            Change::Query(_) | Change::Refresh if !self.materialized.contains_key(&name) => {
+                refuse!(
+                    at,
+                    "a materialized table is refreshed by the script that creates it, and this one does not"
+                )
+            }
+            Change::Refresh => return Ok(()),
+            Change::Query(query) => {
+                let old = self.drop_materialized(&name).expect("it was just found");
+                return self.create(ast::Table { query: Some((**query).clone()), ..old });
+            }
+            _ => {}
+        }
+        let old = match self.planner.find_table(&alter.name) {
+            Err(_) if alter.may_lack => return Ok(()),
+            found => found?,
+        };
+        let is_stored = !matches!(old.placement, Placement::Elsewhere);
+        if is_stored && (alter.change.rewrites_rows() || old.declared.text.is_empty()) {
+            refuse!(
+                at,
+                "this ALTER of a paimon table is not supported; create another table, and fill it from this one"
+            );
+        }
+        let mut declared = old.declared.clone();
+        declared.alter(alter)?;
+        if self.materialized.contains_key(&name) {
+            let written = self.drop_materialized(&name).expect("it was just found");
+            return self.create(ast::Table {
+                options: declared.options,
+                watermark: declared.watermark,
+                ..written
+            });
+        }
+        let like = declared.like.take();
+        self.planner.catalog.tables.get_mut().remove(&old.name);
+        let new_name = if let Change::Rename(new) = &alter.change {
+            self.planner.catalog.full_name(new)
+        } else {
+            old.name.clone()
+        };
+        // What it has from its model is now in it, and only its fields tell all of that.
+        if like.is_some() {
+            declared.text.clear();
+        }
+        let table = self.planner.declare(new_name, declared, Some(old.placement.clone()))?;
+        if is_stored && !table.declared.is_temporary {
+            self.created.retain(|created| *created != old);
+            self.created.push(table);
+        }
+        self.plan_declarations_again()
+    }
+
     fn create(&mut self, mut table: ast::Table) -> Result<()> {
         let name = self.planner.catalog.full_name(&table.name);
         match self.planner.catalog.tables.get_mut().contains_key(&name) {
@@ -317,8 +270,9 @@ impl Script {
         }
         let mut columns = Vec::new();
         if let Some(query) = &table.query {
+            self.materialized.insert(name.clone(), table.clone());
             let mut plan = self.planner.query(query)?;
-            plan.settle()?;
+            plan.settle(&self.planner.settings)?;
             columns = plan.fields.iter().map(|field| field.name.clone()).collect();
             let is_new = |field: &&Field| table.columns.iter().all(|column| column.name != field.name);
             let column = |field: &Field| ast::Column {
@@ -330,8 +284,9 @@ impl Script {
             };
             table.columns.extend(plan.fields.iter().filter(is_new).map(column).collect::<Vec<_>>());
         }
+        let sink = Some(TableUse { name: table.name.clone(), options: Vec::new() });
         let insert =
-            table.query.clone().map(|query| Insert { table: Some(table.name.clone()), columns, query });
+            table.query.clone().map(|query| Insert { table: sink, columns, ..Insert::of_result(query) });
         let is_kept = !table.is_temporary;
         self.freshness = self.freshness.into_iter().chain(table.freshness).min();
         let defaults = self.planner.catalog.placer(&table.name).warehouse.defaults();
@@ -358,7 +313,13 @@ fn warehouse_of(name: &ast::Name, options: Vec<Setting>) -> Result<Warehouse> {
     let Some(kind) = options.iter().find(|option| option.key == "type") else {
         refuse!(name.at, "a catalog needs the option 'type'")
     };
-    let is_paimon = kind.choice("paimon generic_in_memory test-filesystem")? == 0;
+    let is_paimon = kind.choice("paimon generic_in_memory test-filesystem hive")? == 0;
+    if kind.value.eq_ignore_ascii_case("hive") {
+        notice::warn_once(format_args!(
+            "{}: no Hive metastore is read or written, so the script must declare each table; use 'type' = 'generic_in_memory'",
+            kind.at
+        ));
+    }
     let warehouse = Warehouse(options);
     if !is_paimon {
         return require_no_effect(&warehouse.defaults()).map(|()| Warehouse::default());

@@ -5,7 +5,7 @@
 
 use super::expr::{Expr, FIT_TO_LENGTH};
 use super::{Op, Plan, functions};
-use crate::record::time::Zone;
+use crate::sql::settings::Settings;
 
 fn may_cut(value: &Expr, column: usize) -> bool {
     let length = value.callee().strip_prefix(FIT_TO_LENGTH);
@@ -14,18 +14,18 @@ fn may_cut(value: &Expr, column: usize) -> bool {
 
 impl Plan {
     /// The same plan with a key, if only the lengths of casts in its last projections have cost it one.
-    pub fn with_whole_key(&self, zone: &Zone) -> Option<Plan> {
+    pub fn with_whole_key(&self, settings: &Settings) -> Option<Plan> {
         let mut plan = self.clone();
-        plan.pass_key_whole(zone);
+        plan.pass_key_whole(settings);
         plan.key().is_some().then_some(plan)
     }
 
-    fn pass_key_whole(&mut self, zone: &Zone) {
+    fn pass_key_whole(&mut self, settings: &Settings) {
         if !matches!(self.op, Op::Project(_) | Op::Filter(_)) {
             return;
         }
         let input = &mut self.inputs[0];
-        input.pass_key_whole(zone);
+        input.pass_key_whole(settings);
         let Op::Project(rows) = &mut self.op else { return };
         let [values] = &mut rows[..] else { return };
         for column in input.key().unwrap_or_default() {
@@ -34,7 +34,7 @@ impl Plan {
             }
             if let Some(value) = values.iter_mut().find(|value| may_cut(value, column)) {
                 let cut = std::mem::replace(value, input.column(column));
-                let guard = functions::is_uncut(value.clone(), cut, self.at, zone);
+                let guard = functions::is_uncut(value.clone(), cut, self.at, settings);
                 *input = input.take().then(Op::Filter(guard), [], self.at);
             }
         }

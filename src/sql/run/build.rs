@@ -19,7 +19,8 @@ use crate::io::Settings;
 use crate::sql::connect::{Flow, Style};
 use crate::sql::plan::expr::Expr;
 use crate::sql::plan::identity::Identity;
-use crate::sql::plan::script::Refresh;
+use crate::sql::plan::over::Numbering;
+use crate::sql::plan::refresh::Refresh;
 use crate::sql::plan::{Op, Plan, Rank, Timing};
 use crate::sql::syntax::refuse;
 
@@ -52,7 +53,7 @@ struct Builder<'a> {
     truncated: Vec<usize>,
     /// The plans whose nodes an equal plan may share.
     shared: Vec<(&'a Plan, &'a Refresh, usize)>,
-    /// The nodes that may compute another key for a row each time, and so cannot put it off.
+    /// The nodes that cannot put a row off: they may compute another key for it each time, or ask a program.
     volatile: Vec<usize>,
 }
 
@@ -197,7 +198,18 @@ impl<'a> Builder<'a> {
     }
 
     fn operator(&mut self, plan: &'a Plan, query: &Query<'a>) -> Result<Producer> {
-        let inputs = plan.inputs.iter().map(|input| self.plan(input, query)).collect::<Result<_>>()?;
+        let mut inputs = Vec::new();
+        let mut asks = false;
+        for (side, input) in plan.inputs.iter().enumerate() {
+            let mut producer = self.plan(input, query)?;
+            let own = plan.op.expressions().into_iter();
+            let own = own.filter(|(at, value)| *at == side && value.is_within(..input.fields.len()));
+            if let Some(ask) = Ask::of(own.map(|(_, value)| value)) {
+                producer = self.add(Box::new(ask), vec![producer]);
+                asks = true;
+            }
+            inputs.push(producer);
+        }
         let may_retract = plan.inputs.first().is_some_and(|input| input.flow() != Flow::Inserts);
         let sql = &query.refresh.settings;
         let operator: Box<dyn Operator> = match &plan.op {
@@ -207,6 +219,10 @@ impl<'a> Builder<'a> {
             }
             Op::Values(rows) => return self.constants(rows, query),
             Op::Aggregate(aggregation) => match &aggregation.closing {
+                Some(closing) if closing.fires_early => {
+                    let spaces = self.spaces(plan, query)?;
+                    Box::new(EarlyWindows::new(aggregation, closing, may_retract, &sql.zone, spaces))
+                }
                 Some(closing) => {
                     let spaces = self.spaces(plan, query)?;
                     Box::new(Windows::new(aggregation, closing, may_retract, &sql.zone, spaces))
@@ -228,11 +244,27 @@ impl<'a> Builder<'a> {
             Op::Rank(rank) => {
                 let space = self.space(plan, query)?;
                 let is_by_window = plan.is_by_window(&rank.partition);
-                if !is_by_window && !may_retract && (rank.offset, rank.limit) == (0, Some(1)) {
+                let keeps_one = (rank.numbering, rank.offset, rank.limit) == (Numbering::Row, 0, Some(1));
+                if keeps_one && !is_by_window && !may_retract {
                     Box::new(Latest::new(rank, true, space))
                 } else {
                     Box::new(TopN::new(rank, may_retract, is_by_window, space))
                 }
+            }
+            Op::Over(over) if over.is_running => {
+                Box::new(Running::new(over, &sql.zone, self.spaces(plan, query)?))
+            }
+            Op::Over(over) => {
+                let width = plan.inputs[0].fields.len();
+                Box::new(Revising::new(over, width, may_retract, &sql.zone, self.space(plan, query)?))
+            }
+            Op::Recognize(recognize) => {
+                Box::new(Recognizing::new(recognize, &sql.zone, plan.at, self.spaces(plan, query)?))
+            }
+            Op::Sort(order) => Box::new(Sorting::new(order, false, self.space(plan, query)?)),
+            Op::SortByTime(order) => Box::new(Sorting::new(order, true, self.space(plan, query)?)),
+            Op::Lookup(lookup) if lookup.table.lookup(sql)?.0.is_files() => {
+                self.mapper(FileLookUp::open(lookup, plan, sql, self.settings)?, plan, query)?
             }
             Op::Normalize(key) => {
                 Box::new(Latest::new(&Rank::latest(plan, key), false, self.space(plan, query)?))
@@ -242,7 +274,7 @@ impl<'a> Builder<'a> {
             }
             _ => self.mapper(Mapping::new(plan, &sql.zone), plan, query)?,
         };
-        if plan.op.expressions().iter().any(|(_, value)| value.is_volatile()) {
+        if asks || plan.op.expressions().iter().any(|(_, value)| value.is_volatile()) {
             self.volatile.push(self.built.nodes.len());
         }
         Ok(self.add(operator, inputs))
@@ -295,7 +327,7 @@ impl<'a> Builder<'a> {
                 output: refresh.output,
                 result: is_kept.then(|| space(self.manifest.generation)),
                 replaced,
-                truncates: is_first,
+                truncates: is_first || refresh.sink.truncates,
                 waits: self.mode.is_bounded && refresh.writes_at_end(),
             },
         ))
@@ -304,7 +336,14 @@ impl<'a> Builder<'a> {
     fn query(&mut self, query: &Query<'a>) -> Result<()> {
         let refresh = query.refresh;
         let sink = if query.is_insert() {
-            Sink::new(refresh, SinkTasks { output: refresh.output, ..SinkTasks::default() })
+            Sink::new(
+                refresh,
+                SinkTasks {
+                    output: refresh.output,
+                    truncates: refresh.sink.truncates,
+                    ..SinkTasks::default()
+                },
+            )
         } else {
             let (number, tasks) = self.tasks(refresh, query.is_final)?;
             let is_kept = tasks.result.is_some();
@@ -317,7 +356,11 @@ impl<'a> Builder<'a> {
             }
             sink
         };
-        let input = self.plan(&refresh.plan, query)?;
+        let mut input = self.plan(&refresh.plan, query)?;
+        if let Some((commit, output)) = refresh.sink.commit.as_ref().zip(refresh.output) {
+            let markers = Markers::new(refresh, commit, output, self.space(&refresh.plan, query)?);
+            input = self.add(Box::new(markers), vec![input]);
+        }
         self.add(Box::new(sink), vec![input]);
         Ok(())
     }

@@ -21,7 +21,8 @@ use crate::io::Settings;
 use crate::job::{Emitted, Fold, Output, Stats, grouped};
 use crate::notice;
 use crate::record::time;
-use crate::sql::plan::script::Refresh;
+use crate::sql::connect::{Commit, Trigger};
+use crate::sql::plan::refresh::Refresh;
 use crate::sql::plan::{Op, Plan};
 use crate::state::{Store, Txn, keyed};
 
@@ -83,8 +84,14 @@ impl Engine {
         }
 
         let plans: Vec<_> = refreshes.iter().flat_map(|refresh| refresh.plan.nodes()).collect();
-        let is_by_clock =
-            |plan: &&Plan| matches!(&plan.op, Op::Window { window, .. } if window.is_processing);
+        let is_by_clock = |plan: &&Plan| match &plan.op {
+            Op::Window { window, .. } => window.is_processing,
+            Op::Recognize(recognize) => recognize.order.is_empty() && recognize.within.is_some(),
+            _ => false,
+        };
+        let marks_by_clock = |refresh: &&Refresh| {
+            matches!(refresh.sink.commit, Some(Commit { trigger: Trigger::ProcessTime, delay: 1.., .. }))
+        };
         let context = Context {
             threads: settings.threads,
             sort_bytes: settings.budget().shards(),
@@ -95,7 +102,8 @@ impl Engine {
         let engine = Engine {
             is_due,
             follows_clock: feeds.iter().any(|feed| feed.idle_timeout.is_some())
-                || plans.iter().any(is_by_clock),
+                || plans.iter().any(is_by_clock)
+                || refreshes.iter().any(marks_by_clock),
             context,
             has_started: false,
             expired: 0,

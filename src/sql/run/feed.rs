@@ -38,6 +38,8 @@ pub struct Feed {
     /// The column of event time, unless no row is ever to be late.
     pub time: Option<usize>,
     is_upsert: bool,
+    /// Whether a query reads the watermark, and so must hear of each move.
+    tells_each_move: bool,
     pub idle_timeout: Option<Millis>,
     pub progress: Progress,
     pub screen: Screen,
@@ -54,6 +56,7 @@ impl Feed {
             readers: read.readers.clone(),
             time: decoder.time.filter(|_| !(is_bounded && read.settings.is_batch)),
             is_upsert: decoder.is_upsert,
+            tells_each_move: read.time_uses.contains(&TimeUse::Value),
             idle_timeout: read.settings.idle_timeout,
             progress,
             screen: Screen::new(read, decoder, seen, is_bounded)?,
@@ -166,7 +169,7 @@ impl Feed {
             let Some(time) = self.time else { continue };
             // Operators need hear of the watermark before a row only if the row is behind it.
             if weight > 0
-                && row[time].int() <= own.min(others)
+                && (row[time].int() <= own.min(others) || self.tells_each_move)
                 && Some(own.min(others)) > self.progress.watermark
             {
                 let cut = if at > start && rows.weights[at - 1] < 0 { at - 1 } else { at };

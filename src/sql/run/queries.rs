@@ -14,7 +14,7 @@ use super::mode::Mode;
 use crate::notice;
 use crate::sql::plan::catalog::Table;
 use crate::sql::plan::identity::Identities;
-use crate::sql::plan::script::Refresh;
+use crate::sql::plan::refresh::Refresh;
 use crate::sql::syntax::refuse;
 
 pub const RECOMPUTE: &str = "run once with --full to compute the result again";

@@ -9,7 +9,7 @@ use super::graph::Port;
 use super::pushdown;
 use crate::format::Filter;
 use crate::sql::plan::catalog::Table;
-use crate::sql::plan::script::Refresh;
+use crate::sql::plan::refresh::Refresh;
 use crate::sql::plan::{Op, Plan, Timing};
 use crate::sql::settings::Settings;
 use crate::sql::syntax::refuse;
@@ -18,8 +18,10 @@ use crate::sql::syntax::refuse;
 #[derive(Clone, Copy, PartialEq)]
 pub enum TimeUse {
     None,
-    /// A join waits for it.
+    /// A join or a sort waits for it.
     Join,
+    /// The query reads it.
+    Value,
     /// It closes the windows that the rows fall into.
     Window,
 }
@@ -83,6 +85,8 @@ fn collect(
                 TimeUse::Window
             }
             Op::Join(join) if join.timing != Timing::Always => TimeUse::Join,
+            Op::SortByTime(_) => TimeUse::Join,
+            Op::Watermark => TimeUse::Value,
             _ => time_use,
         };
         return plan

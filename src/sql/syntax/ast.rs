@@ -1,5 +1,10 @@
 //! The tree.
 
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+
 use super::At;
 use crate::sql::value::{Length, Type};
 
@@ -7,10 +12,20 @@ use crate::sql::value::{Length, Type};
 pub struct Name {
     /// Such as the catalog, the database and the table.
     pub parts: Vec<String>,
+    /// Whether it is an address in quotes.
+    pub is_address: bool,
     pub at: At,
 }
 
 impl Name {
+    pub fn new(parts: Vec<String>, at: At) -> Name {
+        Name { parts, is_address: false, at }
+    }
+
+    pub fn of_address(address: &str, at: At) -> Name {
+        Name { parts: vec![address.to_owned()], is_address: true, at }
+    }
+
     pub fn last(&self) -> &str {
         self.parts.last().map_or("", String::as_str)
     }
@@ -25,12 +40,14 @@ pub struct Ast {
 #[derive(Clone)]
 pub enum Node {
     Name(Vec<String>),
-    /// `*`, or `t.*`.
-    Star(Option<String>),
+    /// `*`, with the names before it: a table's, or those of a column that is a row.
+    Star(Vec<String>),
     Null,
     Bool(bool),
     Number(String),
     Text(String),
+    /// As Base64.
+    Bytes(String),
     /// In months or in microseconds.
     Interval(Type, i64),
     /// Every operator is one too, under its symbol or its words. A keyword among the arguments is text.
@@ -52,15 +69,41 @@ pub struct Call {
     pub args: Vec<Ast>,
     pub is_distinct: bool,
     pub filter: Option<Box<Ast>>,
-    /// The partition and the order.
-    pub over: Option<(Vec<Ast>, Vec<SortKey>)>,
+    /// What IGNORE NULLS or RESPECT NULLS says.
+    pub ignores_nulls: Option<bool>,
+    pub over: Option<Box<Over>>,
+}
+
+#[derive(Clone, Default)]
+pub struct Over {
+    /// The name of a window that it goes on from, until the WINDOW clause has been applied.
+    pub base: Option<String>,
+    pub partition: Vec<Ast>,
+    pub order: Vec<SortKey>,
+    pub frame: Option<Frame>,
+}
+
+#[derive(Clone)]
+pub struct Frame {
+    /// ROWS, or else RANGE.
+    pub counts_rows: bool,
+    pub bounds: [Bound; 2],
+}
+
+#[derive(Clone)]
+pub enum Bound {
+    Unbounded,
+    Preceding(Ast),
+    Current,
+    Following(Ast),
 }
 
 #[derive(Clone)]
 pub enum Test {
     Scalar,
     Exists,
-    In(Vec<Ast>),
+    /// Whether the comparison holds between the values and any row. IN is `= ANY`.
+    Any(&'static str, Vec<Ast>),
 }
 
 #[derive(Clone)]
@@ -73,6 +116,11 @@ pub struct SortKey {
 impl Ast {
     pub fn call(name: &str, args: Vec<Ast>, at: At) -> Ast {
         Ast { node: Node::Call(Call { name: name.to_owned(), args, ..Call::default() }), at }
+    }
+
+    /// A keyword among the arguments of a call.
+    pub fn word(word: &str, at: At) -> Ast {
+        Ast { node: Node::Text(word.to_uppercase()), at }
     }
 
     pub fn as_call(&self) -> Option<&Call> {
@@ -90,21 +138,37 @@ impl Ast {
     /// Itself and all that is in it, apart from subqueries' insides, outermost first.
     pub fn visit<'a>(&'a self, each: &mut dyn FnMut(&'a Ast)) {
         each(self);
-        match &self.node {
-            Node::Call(Call { args, over, .. }) => {
-                let (partition, order) = over.as_ref().map_or((&[][..], &[][..]), |over| (&over.0, &over.1));
-                for arg in args.iter().chain(partition).chain(order.iter().map(|key| &key.value)) {
-                    arg.visit(each);
-                }
+        let parts: Vec<&Ast> = match &self.node {
+            Node::Call(Call { args, over: Some(over), .. }) => {
+                args.iter().chain(&over.partition).chain(over.order.iter().map(|key| &key.value)).collect()
             }
-            Node::Subquery(Test::In(args), _) => {
-                for arg in args {
-                    arg.visit(each);
-                }
-            }
-            Node::Cast { value, .. } | Node::Fit(value, _) => value.visit(each),
-            _ => {}
+            Node::Call(Call { args, .. }) | Node::Subquery(Test::Any(_, args), _) => args.iter().collect(),
+            Node::Cast { value, .. } | Node::Fit(value, _) => vec![value],
+            _ => Vec::new(),
+        };
+        for part in parts {
+            part.visit(each);
         }
+    }
+
+    /// Lets `each` change itself, and then its arguments, unless `each` says that it is done with them too.
+    pub fn rewrite(&mut self, each: &mut dyn FnMut(&mut Ast) -> Result<bool>) -> Result<()> {
+        if each(self)? {
+            return Ok(());
+        }
+        match &mut self.node {
+            Node::Call(Call { args, .. }) | Node::Subquery(Test::Any(_, args), _) => {
+                args.iter_mut().try_for_each(|arg| arg.rewrite(each))
+            }
+            Node::Cast { value, .. } | Node::Fit(value, _) => value.rewrite(each),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn has(&self, test: impl Fn(&Ast) -> bool) -> bool {
+        let mut is_found = false;
+        self.visit(&mut |part| is_found |= test(part));
+        is_found
     }
 
     /// The parts that AND joins.
@@ -123,7 +187,22 @@ pub struct Query {
     pub order: Vec<SortKey>,
     pub limit: Option<u64>,
     pub offset: u64,
+    /// The names that stand in its expressions, at any depth.
+    pub names: Names,
     pub at: At,
+}
+
+/// A range of all the names in a script. Queries within each other share them.
+#[derive(Clone, Default)]
+pub struct Names {
+    pub(super) all: Arc<OnceLock<Vec<Vec<String>>>>,
+    pub(super) range: Range<usize>,
+}
+
+impl Names {
+    pub fn as_slice(&self) -> &[Vec<String>] {
+        self.all.get().map_or(&[], |all| &all[self.range.clone()])
+    }
 }
 
 #[derive(Clone)]
@@ -157,6 +236,7 @@ pub struct Select {
     /// The grouping sets. A plain GROUP BY has one.
     pub groups: Vec<Vec<Ast>>,
     pub having: Option<Ast>,
+    pub qualify: Option<Ast>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -178,9 +258,16 @@ pub struct From {
 #[derive(Clone)]
 pub enum Source {
     /// Perhaps FOR SYSTEM_TIME AS OF some time.
-    Table(Name, Option<Ast>),
+    Table(TableUse, Option<Ast>),
     Query(Box<Query>),
-    Unnest(Ast),
+    /// A query that may refer to the tables before it.
+    Lateral(Box<Query>),
+    /// The items of a list. A table function gives its rows as one.
+    Unnest {
+        list: Ast,
+        is_numbered: bool,
+    },
+    Match(Box<From>, Box<Match>),
     /// The call has the time's column, and then the intervals.
     Window {
         input: Box<From>,
@@ -190,9 +277,52 @@ pub enum Source {
     Join {
         kind: JoinKind,
         sides: Box<[From; 2]>,
-        on: Option<Ast>,
-        using: Vec<String>,
+        on: JoinOn,
     },
+}
+
+#[derive(Clone)]
+pub enum JoinOn {
+    Nothing,
+    Condition(Ast),
+    Using(Vec<String>),
+    /// All the columns whose names both sides have.
+    Natural,
+}
+
+/// A table's name, with the options of a hint behind it.
+#[derive(Clone)]
+pub struct TableUse {
+    pub name: Name,
+    pub options: Vec<Setting>,
+}
+
+/// MATCH_RECOGNIZE.
+#[derive(Clone)]
+pub struct Match {
+    pub partition: Vec<Ast>,
+    pub order: Vec<SortKey>,
+    pub measures: Vec<(Ast, String)>,
+    pub skip: Skip<String>,
+    pub pattern: Vec<(String, Quantifier)>,
+    pub within: Option<Ast>,
+    pub definitions: Vec<(Name, Ast)>,
+}
+
+/// Where the search goes on after a match. `V` names a variable of the pattern.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Skip<V> {
+    ToNextRow,
+    PastLastRow,
+    ToFirst(V),
+    ToLast(V),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quantifier {
+    pub least: usize,
+    pub most: usize,
+    pub is_greedy: bool,
 }
 
 #[derive(Clone)]
@@ -261,19 +391,76 @@ impl Table {
 #[derive(Clone)]
 pub struct Insert {
     /// A bare SELECT has none.
-    pub table: Option<Name>,
+    pub table: Option<TableUse>,
     pub columns: Vec<String>,
+    /// The columns to which PARTITION gives one value.
+    pub partition: Vec<(String, Ast)>,
+    pub overwrites: bool,
     pub query: Query,
+}
+
+impl Insert {
+    pub fn of_result(query: Query) -> Insert {
+        Insert { table: None, columns: Vec::new(), partition: Vec::new(), overwrites: false, query }
+    }
+}
+
+/// What ALTER does to a table.
+#[derive(Clone)]
+pub enum Change {
+    Set(Vec<Setting>),
+    Reset(Vec<String>),
+    Rename(Name),
+    RenameColumn(String, String),
+    /// The columns, key and watermark of this table.
+    Add(Box<Table>),
+    Modify(Box<Table>),
+    DropColumns(Vec<String>),
+    DropKey,
+    DropWatermark,
+    /// Of a materialized table, as is the next.
+    Query(Box<Query>),
+    Refresh,
+}
+
+#[derive(Clone)]
+pub struct Alter {
+    pub name: Name,
+    pub may_lack: bool,
+    pub change: Change,
+    /// The statement as it is written.
+    pub text: String,
+}
+
+pub enum Shown {
+    Tables,
+    Views,
+    Catalogs,
+    Databases,
+    CurrentCatalog,
+    CurrentDatabase,
+    Functions,
+    UserFunctions,
+    Columns(Name),
 }
 
 pub enum Statement {
     Set(Setting),
+    /// One setting, or all.
+    Reset(Option<String>, At),
     CreateCatalog(Name, Vec<Setting>),
+    CreateDatabase(Name),
     UseCatalog(Name),
     UseDatabase(Name),
     CreateTable(Box<Table>),
     CreateView(Box<View>),
+    CreateFunction(Name),
+    Alter(Box<Alter>),
     Drop(Name),
+    DropMaterialized(Name),
+    DropFunction(Name),
     Insert(Box<Insert>),
     Explain(Vec<Statement>),
+    /// With the pattern of LIKE.
+    Show(Shown, Option<Ast>),
 }

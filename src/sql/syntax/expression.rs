@@ -1,33 +1,19 @@
 //! Parses expressions. Every special form becomes a call.
 
 use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::ast::{Ast, Call, Node, SortKey, Test};
+use super::ast::{Ast, Node, SortKey, Test};
 use super::lexer::Kind;
 use super::parser::Parser;
-use super::types::DataType;
 use super::{At, refuse};
-use crate::sql::value::{Length, Type};
+use crate::sql::value::Type;
 
-const QUERY: &str = "( SELECT|( WITH|( VALUES";
+pub const QUERY: &str = "( SELECT|( WITH|( VALUES";
 const WITHOUT_BRACKETS: &str = "CURRENT_TIMESTAMP|CURRENT_DATE|CURRENT_TIME|LOCALTIMESTAMP|LOCALTIME";
 
-fn negated(value: Ast, is_negated: bool) -> Ast {
-    let at = value.at;
-    if is_negated { Ast::call("NOT", vec![value], at) } else { value }
-}
-
-fn text(word: &str, at: At) -> Ast {
-    Ast { node: Node::Text(word.to_uppercase()), at }
-}
-
-fn cast(value: Ast, to: Type, is_try: bool) -> Node {
+pub fn cast(value: Ast, to: Type, is_try: bool) -> Node {
     Node::Cast { value: value.into(), to, is_try }
-}
-
-fn cast_as_written(value: Ast, to: DataType, is_try: bool, at: At) -> Node {
-    let node = cast(value, to.ty, is_try);
-    if to.length == Length::Any { node } else { Node::Fit(Ast { node, at }.into(), to.length) }
 }
 
 impl Parser<'_> {
@@ -42,67 +28,6 @@ impl Parser<'_> {
             operands.push(operand(self)?);
         }
         Ok(if operands.len() == 1 { operands.remove(0) } else { Ast::call(word, operands, at) })
-    }
-
-    fn negation(&mut self) -> Result<Ast> {
-        if self.eat("NOT") {
-            return Ok(negated(self.nested(Parser::negation)?, true));
-        }
-        let depth = self.depth;
-        let mut value = self.sum()?;
-        while self.is("=|<>|!=|<|<=|>|>=|IS|IN|BETWEEN|LIKE|SIMILAR|NOT IN|NOT BETWEEN|NOT LIKE|NOT SIMILAR")
-        {
-            self.deepen()?;
-            value = self.predicate(value)?;
-        }
-        self.depth = depth;
-        Ok(value)
-    }
-
-    fn predicate(&mut self, value: Ast) -> Result<Ast> {
-        let at = self.at();
-        if let Some(operator) = self.choose("=|<>|!=|<|<=|>|>=") {
-            self.refuse_unsupported("ALL (|ANY (|SOME (")?;
-            return Ok(Ast::call(
-                if operator == "!=" { "<>" } else { operator },
-                vec![value, self.sum()?],
-                at,
-            ));
-        }
-        let is_test = self.eat("IS");
-        let is_negated = self.eat("NOT");
-        self.refuse_unsupported("SIMILAR|BETWEEN SYMMETRIC")?;
-        let result = match self.expect(if is_test {
-            "NULL|UNKNOWN|TRUE|FALSE|DISTINCT FROM|JSON"
-        } else {
-            "IN|BETWEEN|LIKE"
-        })? {
-            "IN" if self.is(QUERY) => {
-                Ast { node: Node::Subquery(Test::In(value.into_items()), self.bracketed_query()?.into()), at }
-            }
-            "IN" => Ast::call("IN", [vec![value], self.bracketed(Parser::expression)?].concat(), at),
-            "BETWEEN" => {
-                let low = self.sum()?;
-                self.expect("AND")?;
-                let high = self.sum()?;
-                Ast::call(
-                    "AND",
-                    vec![
-                        Ast::call(">=", vec![value.clone(), low], at),
-                        Ast::call("<=", vec![value, high], at),
-                    ],
-                    at,
-                )
-            }
-            "LIKE" => {
-                let pattern = self.sum()?;
-                let escape = self.after("ESCAPE", Parser::sum)?;
-                Ast::call("LIKE", [value, pattern].into_iter().chain(escape).collect(), at)
-            }
-            "DISTINCT FROM" => negated(Ast::call("IS NOT DISTINCT FROM", vec![value, self.sum()?], at), true),
-            word => Ast::call(&format!("IS {}", word.replace("UNKNOWN", "NULL")), vec![value], at),
-        };
-        Ok(negated(result, is_negated))
     }
 
     fn chain(&mut self, operators: &str, operand: fn(&mut Self) -> Result<Ast>) -> Result<Ast> {
@@ -126,7 +51,7 @@ impl Parser<'_> {
         is_there
     }
 
-    fn sum(&mut self) -> Result<Ast> {
+    pub fn sum(&mut self) -> Result<Ast> {
         self.chain("+|-", |parser| parser.chain("*|/|%", Parser::signed))
     }
 
@@ -162,10 +87,12 @@ impl Parser<'_> {
         match self.peek(0).kind {
             Kind::Number => return Ok(Node::Number(self.take())),
             Kind::Text => return Ok(Node::Text(self.take())),
+            Kind::Word if self.is("U &") && self.peek(2).kind == Kind::Text => return self.unicode_text(),
+            Kind::Word if next == Kind::Text && self.is("X") => return self.bytes(),
             Kind::Word if next == Kind::Text && self.is("DATE|TIME|TIMESTAMP") => {
                 let name = self.take().to_uppercase();
                 let literal = self.take();
-                let digits = literal.split_once('.').map_or(0, |(_, fraction)| fraction.len().min(6) as u8);
+                let digits = literal.split_once('.').map_or(0, |(_, fraction)| fraction.len().min(9) as u8);
                 let to = if name == "DATE" {
                     Type::Date
                 } else if name == "TIME" {
@@ -187,123 +114,131 @@ impl Parser<'_> {
         }
         match self.choose("NULL|TRUE|FALSE|*|INTERVAL|CASE|ARRAY [|MAP [") {
             Some("NULL") => Ok(Node::Null),
-            Some("*") => Ok(Node::Star(None)),
+            Some("*") => Ok(Node::Star(Vec::new())),
             Some("INTERVAL") => self.interval(),
-            Some("CASE") => call("CASE", self.case()?),
+            Some("CASE") => self.case(at),
             Some(word @ ("TRUE" | "FALSE")) => Ok(Node::Bool(word == "TRUE")),
             Some(word) => call(
                 &word[..word.len() - 2],
                 self.list(Parser::expression).and_then(|items| self.expect("]").map(|_| items))?,
             ),
-            None if self.peek(0).kind == Kind::Word
-                && self.peek(1).text == "("
-                && (self.is_identifier() || self.is("LEFT|RIGHT")) =>
-            {
+            None if self.is_bracket(1) && (self.is_identifier() || self.is("LEFT|RIGHT")) => self.call(),
+            // A function of a catalog or a database is known by its own name.
+            None if self.is_qualified_call() => {
+                while self.peek(1).text == "." {
+                    self.next += 2;
+                }
                 self.call()
             }
             None if self.is(WITHOUT_BRACKETS) => call(&self.take().to_uppercase(), Vec::new()),
             None if !self.is_identifier() => Err(self.expected("a value")),
             None => {
                 let name = self.name()?;
-                Ok(if self.eat(". *") {
-                    Node::Star(Some(name.last().to_owned()))
-                } else {
-                    Node::Name(name.parts)
-                })
-            }
-        }
-    }
-
-    /// Conditions and results in turn, and then the result for none.
-    fn case(&mut self) -> Result<Vec<Ast>> {
-        let subject = (!self.is("WHEN")).then(|| self.expression()).transpose()?;
-        let mut args = Vec::new();
-        while let (at, true) = (self.at(), self.eat("WHEN")) {
-            args.push(match &subject {
-                Some(subject) => {
-                    Ast::call("WHEN", [vec![subject.clone()], self.list(Parser::expression)?].concat(), at)
+                if self.eat(". *") {
+                    return Ok(Node::Star(name.parts));
                 }
-                None => self.expression()?,
-            });
-            self.expect("THEN")?;
-            args.push(self.expression()?);
+                self.names.push(name.parts.clone());
+                Ok(Node::Name(name.parts))
+            }
         }
-        args.push(self.after("ELSE", Parser::expression)?.unwrap_or(Ast { node: Node::Null, at: self.at() }));
-        self.expect("END").map(|_| args)
     }
 
-    fn call(&mut self) -> Result<Node> {
+    fn is_bracket(&self, ahead: usize) -> bool {
+        self.peek(ahead).kind == Kind::Symbol && self.peek(ahead).text == "("
+    }
+
+    fn is_qualified_call(&self) -> bool {
+        let is_qualified = |dots: usize| (0..dots).all(|dot| self.peek(2 * dot + 1).text == ".");
+        self.is_identifier() && (1..3).any(|dots| is_qualified(dots) && self.is_bracket(2 * dots + 1))
+    }
+
+    /// `U&'\4E2D'`, where a code of six digits has a `+` before it.
+    fn unicode_text(&mut self) -> Result<Node> {
         let at = self.at();
-        let name = self.take().to_uppercase();
-        self.take();
-        let mut call =
-            Call { is_distinct: self.choose("DISTINCT|ALL") == Some("DISTINCT"), name, ..Call::default() };
-        match &*call.name {
-            "CAST" | "TRY_CAST" => {
-                let value = self.expression()?;
-                self.expect("AS")?;
-                let to = self.data_type()?;
-                self.expect(")")?;
-                return Ok(cast_as_written(value, to, call.name == "TRY_CAST", at));
+        self.next += 2;
+        let written = self.take();
+        let escape = self.after("UESCAPE", Parser::string)?.unwrap_or("\\".into());
+        let mut units = Vec::new();
+        let mut rest = &*written;
+        while let Some((plain, escaped)) = rest.split_once(&escape).filter(|_| !escape.is_empty()) {
+            units.extend(plain.encode_utf16());
+            if let Some(after) = escaped.strip_prefix(&escape) {
+                units.extend(escape.encode_utf16());
+                rest = after;
+                continue;
             }
-            "EXTRACT" | "TIMESTAMPDIFF" | "TIMESTAMPADD" => {
-                call.args.push(text(&self.take(), at));
-                self.expect("FROM|,")?;
+            let (digits, len) = escaped.strip_prefix('+').map_or((escaped, 4), |digits| (digits, 6));
+            let Some(code) = digits.get(..len).and_then(|code| u32::from_str_radix(code, 16).ok()) else {
+                refuse!(at, "{escape} in a U& string needs four hexadecimal digits")
+            };
+            match char::from_u32(code) {
+                Some(c) => units.extend_from_slice(c.encode_utf16(&mut [0; 2])),
+                None => units.push(code as u16),
             }
-            "TRIM" => {
-                call.args.push(text(self.choose("BOTH|LEADING|TRAILING").unwrap_or("BOTH"), at));
-                self.eat("FROM");
-            }
-            _ => {}
+            rest = &digits[len..];
         }
-        while !self.is(")|RETURNING") {
-            self.eat("KEY");
-            call.args.push(if call.name == "POSITION" { self.sum()? } else { self.expression()? });
-            if self.eat("TO") {
-                call.args.push(text(&self.take(), at));
-            }
-            if !self.eat(",|FROM|FOR|IN|PLACING|VALUE") {
-                break;
-            }
-        }
-        let returning = self.after("RETURNING", Parser::data_type)?;
-        while self.eat("NULL ON EMPTY|NULL ON ERROR") {}
-        // What is not the function's default becomes a part of its name.
-        match (&*call.name, self.choose("NULL ON NULL|ABSENT ON NULL")) {
-            ("JSON_ARRAY", Some(clause @ "NULL ON NULL"))
-            | ("JSON_OBJECT", Some(clause @ "ABSENT ON NULL")) => {
-                call.name = format!("{} {clause}", call.name);
-            }
-            _ => {}
-        }
-        if self.is("DEFAULT|ERROR ON|EMPTY|WITH|WITHOUT") {
-            refuse!(self.at(), "this clause of {} is not supported", call.name);
-        }
-        self.expect(")")?;
-        if self.eat("FILTER ( WHERE") {
-            call.filter = Some(self.expression()?.into());
-            self.expect(")")?;
-        }
-        self.refuse_unsupported("WITHIN GROUP|IGNORE NULLS|RESPECT NULLS")?;
-        call.over = self.after("OVER", |parser| parser.over(&call.name, at))?;
-        Ok(match returning {
-            Some(to) => cast(Ast { node: Node::Call(call), at }, to.ty, true),
-            None => Node::Call(call),
-        })
+        units.extend(rest.encode_utf16());
+        Ok(Node::Text(String::from_utf16_lossy(&units)))
     }
 
-    fn over(&mut self, function: &str, at: At) -> Result<(Vec<Ast>, Vec<SortKey>)> {
-        if function != "ROW_NUMBER" {
-            refuse!(
-                at,
-                "{function} with OVER is not supported; only ROW_NUMBER is, for top-N and deduplication"
-            );
+    /// `x'41'`.
+    fn bytes(&mut self) -> Result<Node> {
+        let at = self.at();
+        self.next += 1;
+        let digits = self.take();
+        let byte = |pair: &[u8]| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
+        match digits.as_bytes().chunks(2).map(byte).collect::<Option<Vec<_>>>() {
+            Some(bytes) if digits.len().is_multiple_of(2) => Ok(Node::Bytes(BASE64_STANDARD.encode(bytes))),
+            _ => refuse!(at, "x'…' takes two hexadecimal digits for each byte"),
         }
-        self.expect("(")?;
-        let partition =
-            self.after("PARTITION BY", |parser| parser.list(Parser::expression))?.unwrap_or_default();
-        let order = self.sort_keys()?;
-        self.expect(")").map(|_| (partition, order))
+    }
+
+    /// Whether `operand` may stand several times in what a special form is spelt out as.
+    pub fn may_copy(&self, operand: &Ast) -> bool {
+        let mut size = 0;
+        operand.visit(&mut |part| size += if let Node::Subquery(..) = part.node { 1000 } else { 1 });
+        size <= self.most_copied
+    }
+
+    fn case(&mut self, at: At) -> Result<Node> {
+        let subject = if self.is("WHEN") { None } else { Some(self.expression()?) };
+        let mut branches = Vec::new();
+        while self.is("WHEN") {
+            let at = self.at();
+            self.next += 1;
+            let tests =
+                if subject.is_some() { self.list(Parser::expression)? } else { vec![self.expression()?] };
+            self.expect("THEN")?;
+            branches.push((at, tests, self.expression()?));
+        }
+        let otherwise =
+            self.after("ELSE", Parser::expression)?.unwrap_or(Ast { node: Node::Null, at: self.at() });
+        self.expect("END")?;
+
+        let mut args = Vec::new();
+        let mut name = "CASE";
+        match subject {
+            Some(subject) if !self.may_copy(&subject) => {
+                name = "CASE OF";
+                args.push(subject);
+                for (_, tests, result) in branches {
+                    args.extend(tests.into_iter().flat_map(|test| [test, result.clone()]));
+                }
+            }
+            Some(subject) => {
+                for (at, tests, result) in branches {
+                    args.extend([Ast::call("WHEN", [vec![subject.clone()], tests].concat(), at), result]);
+                }
+            }
+            None => {
+                for (_, tests, result) in branches {
+                    args.extend(tests);
+                    args.push(result);
+                }
+            }
+        }
+        args.push(otherwise);
+        Ok(Ast::call(name, args, at).node)
     }
 
     /// To Flink, NULL is the smallest value.

@@ -51,8 +51,8 @@ fn number_len(text: &str) -> usize {
 
 /// Most hints only choose how Flink runs a join. These change its result.
 fn check_hints(hints: &str, at: At) -> Result<()> {
-    if hints.contains("OPTIONS") {
-        refuse!(at, "the OPTIONS hint is not supported; declare another table with LIKE");
+    if hints.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == "OPTIONS") {
+        refuse!(at, "OPTIONS must be the only hint in its comment");
     }
     if hints.contains("STATE_TTL") {
         notice::warn_once(format_args!(
@@ -67,16 +67,31 @@ fn check_hints(hints: &str, at: At) -> Result<()> {
     Ok(())
 }
 
+fn is_options_hint(text: &str) -> bool {
+    let word = text.strip_prefix("/*+").and_then(|hint| hint.trim_start().get(..7));
+    word.is_some_and(|word| word.eq_ignore_ascii_case("OPTIONS"))
+}
+
 pub fn tokens(file: &'static str, script: &str) -> Result<Vec<Token>> {
     let mut rest = script;
     let mut at = At { file, line: 1, column: 1 };
     let mut tokens = Vec::new();
+    let mut is_in_hint = false;
     let is_letter = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
     while let Some(c) = rest.chars().next() {
         let plain = |kind, len: usize| (Some((kind, rest[..len].to_owned())), len);
         let (token, len) = match c {
             _ if c.is_whitespace() => (None, c.len_utf8()),
             _ if rest.starts_with("--") => (None, rest.find(['\n', '\r']).unwrap_or(rest.len())),
+            // The parser reads this one hint.
+            _ if is_options_hint(rest) => {
+                is_in_hint = true;
+                plain(Kind::Symbol, 3)
+            }
+            _ if is_in_hint && rest.starts_with("*/") => {
+                is_in_hint = false;
+                plain(Kind::Symbol, 2)
+            }
             _ if rest.starts_with("/*") => {
                 let Some(end) = rest[2..].find("*/") else { refuse!(at, "the comment has no end") };
                 if rest.starts_with("/*+") {
@@ -95,7 +110,7 @@ pub fn tokens(file: &'static str, script: &str) -> Result<Vec<Token>> {
             _ if ["<=", ">=", "<>", "!=", "||", "=>"].iter().any(|pair| rest.starts_with(pair)) => {
                 plain(Kind::Symbol, 2)
             }
-            _ if "()[],;.+-*/%=<>".contains(c) => plain(Kind::Symbol, 1),
+            _ if "()[]{},;.+-*/%=<>?&|".contains(c) => plain(Kind::Symbol, 1),
             _ => refuse!(
                 at,
                 "{c:?} is not part of SQL; text goes in 'straight quotes', and a name in `backticks`"

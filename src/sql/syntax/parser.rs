@@ -1,5 +1,7 @@
 //! Moves through tokens.
 
+use std::sync::{Arc, OnceLock};
+
 use anyhow::{Error, Result, anyhow};
 
 use super::ast::Name;
@@ -20,11 +22,34 @@ pub struct Parser<'a> {
     pub next: usize,
     pub depth: usize,
     script: &'a str,
+    /// An operand of more parts is not copied to spell out BETWEEN or CASE, since copies of copies grow without bound.
+    pub most_copied: usize,
+    /// The names in the expressions so far, and where the queries will find them all.
+    pub names: Vec<Vec<String>>,
+    pub all_names: Arc<OnceLock<Vec<Vec<String>>>>,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(tokens: Vec<Token>, script: &'a str) -> Parser<'a> {
-        Parser { tokens, next: 0, depth: 0, script }
+    pub fn new(tokens: Vec<Token>, script: &'a str, most_copied: usize) -> Parser<'a> {
+        Parser {
+            tokens,
+            next: 0,
+            depth: 0,
+            script,
+            most_copied,
+            names: Vec::new(),
+            all_names: Arc::default(),
+        }
+    }
+
+    /// Parses the whole text as one thing.
+    pub fn whole<T>(mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let parsed = parse(&mut self)?;
+        if self.peek(0).kind != Kind::End {
+            return Err(self.expected("the end"));
+        }
+        self.all_names.get_or_init(|| self.names);
+        Ok(parsed)
     }
 
     pub fn peek(&self, ahead: usize) -> &Token {
@@ -101,12 +126,20 @@ impl<'a> Parser<'a> {
         self.peek(0).kind == Kind::Quoted || (self.peek(0).kind == Kind::Word && !self.is(RESERVED))
     }
 
+    /// Whether it would be a name without any backticks.
+    pub fn is_plain_word(&self) -> bool {
+        let text = &self.peek(0).text;
+        text.chars().all(|c| c.is_alphanumeric() || "_$".contains(c))
+            && !RESERVED.split('|').any(|word| word.eq_ignore_ascii_case(text))
+    }
+
     pub fn identifier(&mut self) -> Result<String> {
         if self.is_identifier() { Ok(self.take()) } else { Err(self.expected("a name")) }
     }
 
     pub fn name(&mut self) -> Result<Name> {
-        let mut name = Name { at: self.at(), parts: vec![self.identifier()?] };
+        let at = self.at();
+        let mut name = Name::new(vec![self.identifier()?], at);
         while !self.is(". *") && self.eat(".") {
             name.parts.push(self.identifier()?);
         }

@@ -2,15 +2,13 @@
 
 use anyhow::Result;
 
-use super::ast::{Column, ColumnSource, Insert, Node, Setting, Statement, Table};
+use super::ast::{Insert, Setting, Shown, Statement, Table};
 use super::lexer::Kind;
 use super::parser::Parser;
 use super::refuse;
-use crate::sql::value::Length;
-use crate::sql::value::Type;
 
 impl Parser<'_> {
-    pub fn script(mut self) -> Result<Vec<Statement>> {
+    pub fn script(&mut self) -> Result<Vec<Statement>> {
         let mut statements = Vec::new();
         while self.peek(0).kind != Kind::End {
             if !self.eat(";") {
@@ -47,17 +45,26 @@ impl Parser<'_> {
             out.push(Statement::UseCatalog(self.name()?));
         } else if self.eat("USE") {
             out.push(Statement::UseDatabase(self.name()?));
-        } else if self.eat("DROP TABLE|DROP TEMPORARY TABLE|DROP VIEW|DROP TEMPORARY VIEW") {
-            self.eat("IF EXISTS");
-            out.push(Statement::Drop(self.name()?));
+        } else if self.eat("RESET") {
+            let key = if self.peek(0).kind == Kind::Text { Some(self.take()) } else { None };
+            out.push(Statement::Reset(key, at));
+        } else if self.eat("DROP") {
+            out.push(self.drop()?);
         } else if self.eat("CREATE") {
-            out.extend(self.create(start)?);
+            out.push(self.create(start)?);
+        } else if self.eat("ALTER") {
+            out.push(Statement::Alter(self.alter(start)?.into()));
+        } else if self.eat("SHOW") {
+            out.push(self.show()?);
+        } else if self.eat("DESCRIBE|DESC") {
+            out.push(Statement::Show(Shown::Columns(self.name()?), None));
+        } else if self.eat("ADD JAR|REMOVE JAR") {
+            // Connectors are built in, and a function has its program from the command line.
+            self.string()?;
         } else if self.eat("EXECUTE") || self.is("INSERT") {
             out.push(self.insert()?);
         } else if self.is("SELECT|WITH|VALUES|(") {
-            out.push(Statement::Insert(
-                Insert { table: None, columns: Vec::new(), query: self.query()? }.into(),
-            ));
+            out.push(Statement::Insert(Insert::of_result(self.query()?).into()));
         } else if self.peek(0).kind == Kind::Word {
             refuse!(at, "the statement {} is not supported", self.take().to_uppercase());
         } else {
@@ -67,15 +74,26 @@ impl Parser<'_> {
     }
 
     fn insert(&mut self) -> Result<Statement> {
-        self.refuse_unsupported("INSERT OVERWRITE")?;
-        self.expect("INSERT INTO")?;
-        let table = Some(self.name()?);
-        self.refuse_unsupported("PARTITION (")?;
-        Ok(Statement::Insert(Insert { table, columns: self.column_names()?, query: self.query()? }.into()))
+        let overwrites = self.expect("INSERT INTO|INSERT OVERWRITE")? == "INSERT OVERWRITE";
+        if overwrites {
+            self.eat("TABLE");
+        }
+        let table = Some(self.table_use()?);
+        let mut partition = Vec::new();
+        if self.eat("PARTITION") {
+            self.bracketed(|parser| {
+                let column = parser.identifier()?;
+                // Without a value, the query gives it.
+                partition.extend(parser.after("=", Parser::sum)?.map(|value| (column, value)));
+                Ok(())
+            })?;
+        }
+        let columns = self.column_names()?;
+        Ok(Statement::Insert(Insert { table, columns, partition, overwrites, query: self.query()? }.into()))
     }
 
     /// `'key' = 'value'`. Older scripts leave out the quotes.
-    fn setting(&mut self) -> Result<Setting> {
+    pub fn setting(&mut self) -> Result<Setting> {
         let at = self.at();
         let side = |parser: &mut Self| {
             let start = parser.next;
@@ -93,108 +111,84 @@ impl Parser<'_> {
         Ok(Setting { key: key.trim().to_owned(), value, at })
     }
 
-    fn options(&mut self) -> Result<Vec<Setting>> {
+    pub fn options(&mut self) -> Result<Vec<Setting>> {
         Ok(self.after("WITH", |parser| parser.bracketed(Parser::setting))?.unwrap_or_default())
     }
 
-    fn create(&mut self, start: usize) -> Result<Option<Statement>> {
+    fn create(&mut self, start: usize) -> Result<Statement> {
         self.eat("OR REPLACE|OR ALTER");
         let is_temporary = self.eat("TEMPORARY");
         let at = self.at();
-        let Some(kind) = self.choose("TABLE|MATERIALIZED TABLE|VIEW|CATALOG|DATABASE") else {
+        let Some(kind) =
+            self.choose("TABLE|MATERIALIZED TABLE|VIEW|CATALOG|DATABASE|FUNCTION|SYSTEM FUNCTION")
+        else {
             refuse!(at, "CREATE {} is not supported", self.take().to_uppercase())
         };
         let may_exist = self.eat("IF NOT EXISTS");
         if kind == "VIEW" {
-            return Ok(Some(Statement::CreateView(self.view(Parser::query)?.into())));
+            return Ok(Statement::CreateView(self.view(Parser::query)?.into()));
         }
         let name = self.name()?;
+        if kind.ends_with("FUNCTION") {
+            return self.implementation().map(|()| Statement::CreateFunction(name));
+        }
         if kind == "CATALOG" || kind == "DATABASE" {
-            let options = self.after("COMMENT", Parser::string).and_then(|_| self.options())?;
-            return Ok((kind == "CATALOG").then_some(Statement::CreateCatalog(name, options)));
+            self.after("COMMENT", Parser::string)?;
+            let options = self.options()?;
+            let is_catalog = kind == "CATALOG";
+            return Ok(if is_catalog {
+                Statement::CreateCatalog(name, options)
+            } else {
+                Statement::CreateDatabase(name)
+            });
         }
         let mut table = Table { may_exist, is_temporary, ..Table::named(name) };
-        if self.is("(") {
-            self.bracketed(|parser| parser.table_element(&mut table))?;
-        }
-        while self.table_clause(&mut table)? {}
+        self.table_body(&mut table)?;
         if kind != "TABLE" && table.query.is_none() {
             return Err(self.expected("AS"));
         }
         table.text = self.text_since(start);
-        Ok(Some(Statement::CreateTable(table.into())))
+        Ok(Statement::CreateTable(table.into()))
     }
 
-    fn table_clause(&mut self, table: &mut Table) -> Result<bool> {
-        self.refuse_unsupported("DISTRIBUTED")?;
-        match self.choose("COMMENT|PARTITIONED BY|LIKE|FRESHNESS = INTERVAL|REFRESH_MODE =|AS") {
-            Some("COMMENT") => drop(self.string()?),
-            Some("PARTITIONED BY") => table.partitions = self.column_names()?,
-            Some("LIKE") => {
-                let model = self.name()?;
-                let mut rules = Vec::new();
-                if self.eat("(") {
-                    while !self.eat(")") {
-                        let rule = self.expect("INCLUDING|EXCLUDING|OVERWRITING")?;
-                        rules.push((rule.into(), self.expect("ALL|CONSTRAINTS|DISTRIBUTION|PARTITIONS|GENERATED|OPTIONS|WATERMARKS|METADATA")?.into()));
-                    }
-                }
-                table.like = Some((model, rules));
-            }
-            Some("REFRESH_MODE =") => drop(self.expect("CONTINUOUS|FULL")?),
-            Some("AS") => table.query = Some(self.query()?),
-            Some(_) => match (self.at(), self.interval()?) {
-                (_, Node::Interval(Type::Interval, micros @ 1..)) => table.freshness = Some(micros),
-                (at, _) => refuse!(at, "FRESHNESS is a number of seconds, minutes, hours or days"),
-            },
-            None if self.is("WITH (") => table.options = self.options()?,
-            None => return Ok(false),
-        }
-        Ok(true)
+    /// Where Flink finds a function. None of it is kept, since only the command line can name a program.
+    fn implementation(&mut self) -> Result<()> {
+        self.expect("AS")?;
+        self.string()?;
+        self.after("LANGUAGE", |parser| parser.expect("JAVA|SCALA|PYTHON"))?;
+        let resource = |parser: &mut Self| parser.expect("JAR|ARTIFACT").and_then(|_| parser.string());
+        self.after("USING", |parser| parser.list(resource))?;
+        self.options().map(drop)
     }
 
-    fn table_element(&mut self, table: &mut Table) -> Result<()> {
+    fn drop(&mut self) -> Result<Statement> {
+        self.eat("TEMPORARY");
         let at = self.at();
-        self.after("CONSTRAINT", Parser::identifier)?;
-        self.refuse_unsupported("UNIQUE (|PERIOD FOR")?;
-        if self.eat("PRIMARY KEY") {
-            table.key = self.bracketed(Parser::identifier)?;
-            self.eat("NOT ENFORCED");
-            return Ok(());
-        }
-        if self.eat("WATERMARK FOR") {
-            let column = self.name()?;
-            self.expect("AS")?;
-            let expression = self.expression()?;
-            table.watermark = Some((column, expression));
-            return Ok(());
-        }
-        let name = self.identifier()?;
-        let mut is_required = false;
-        let mut length = Length::Any;
-        let mut source = match self.after("AS", Parser::expression)? {
-            Some(expression) => ColumnSource::Computed(expression),
-            None => {
-                let written = self.data_type()?;
-                is_required = written.is_required;
-                length = written.length;
-                ColumnSource::Physical(written.ty)
-            }
+        let Some(kind) = self.choose("TABLE|VIEW|MATERIALIZED TABLE|FUNCTION|SYSTEM FUNCTION") else {
+            refuse!(at, "DROP {} is not supported", self.take().to_uppercase())
         };
-        while let Some(words) =
-            self.choose("METADATA|PRIMARY KEY NOT ENFORCED|PRIMARY KEY|CONSTRAINT|COMMENT|NOT NULL")
-        {
-            match (words, &source) {
-                ("METADATA", ColumnSource::Physical(ty)) => {
-                    let key = self.after("FROM", Parser::string)?.unwrap_or(name.clone());
-                    source = ColumnSource::Metadata(ty.clone(), key, self.eat("VIRTUAL"));
-                }
-                ("COMMENT" | "CONSTRAINT", _) => self.next += 1,
-                ("NOT NULL", _) => is_required = true,
-                _ => table.key = vec![name.clone()],
-            }
-        }
-        table.columns.push(Column { name, source, length, is_required, at });
-        Ok(())
+        self.eat("IF EXISTS");
+        let name = self.name()?;
+        Ok(match kind {
+            "TABLE" | "VIEW" => Statement::Drop(name),
+            "MATERIALIZED TABLE" => Statement::DropMaterialized(name),
+            _ => Statement::DropFunction(name),
+        })
+    }
+
+    fn show(&mut self) -> Result<Statement> {
+        const LISTS: &str = "TABLES|VIEWS|CATALOGS|DATABASES|CURRENT CATALOG|CURRENT DATABASE|FUNCTIONS|USER FUNCTIONS|COLUMNS";
+        let shown = match self.expect(LISTS)? {
+            "TABLES" => Shown::Tables,
+            "VIEWS" => Shown::Views,
+            "CATALOGS" => Shown::Catalogs,
+            "DATABASES" => Shown::Databases,
+            "CURRENT CATALOG" => Shown::CurrentCatalog,
+            "CURRENT DATABASE" => Shown::CurrentDatabase,
+            "FUNCTIONS" => Shown::Functions,
+            "USER FUNCTIONS" => Shown::UserFunctions,
+            _ => Shown::Columns(self.expect("FROM|IN").and_then(|_| self.name())?),
+        };
+        Ok(Statement::Show(shown, self.after("LIKE", Parser::sum)?))
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::ast::Node;
+use super::lexer::Kind;
 use super::parser::Parser;
 use super::{At, refuse};
 use crate::record::MAX_RECORD_BYTES;
@@ -25,6 +26,11 @@ pub fn unit(word: &str) -> Option<(Type, i64)> {
     })
 }
 
+/// As in Flink's own rows, it maps each element to its count.
+pub fn multiset_of(element: Type) -> Type {
+    Type::Map((element, Type::INT).into())
+}
+
 /// A type as it is written.
 pub struct DataType {
     pub ty: Type,
@@ -40,12 +46,30 @@ impl Parser<'_> {
 
     pub fn data_type(&mut self) -> Result<DataType> {
         let (mut ty, mut length) = self.nested(Parser::plain_type)?;
-        while self.eat("ARRAY") {
+        while let Some(kind) = self.choose("ARRAY|MULTISET") {
             self.deepen()?;
-            ty = Type::Array(ty.into());
-            length = Length::of_items(vec![length]);
+            if kind == "ARRAY" {
+                ty = Type::Array(ty.into());
+                length = Length::of_items(vec![length]);
+            } else {
+                ty = multiset_of(ty);
+                length = Length::Any;
+            }
         }
         Ok(DataType { ty, length, is_required: self.choose("NOT NULL|NULL") == Some("NOT NULL") })
+    }
+
+    pub fn signature(&mut self) -> Result<(String, Option<Type>)> {
+        let name = self.identifier()?;
+        let at = self.at();
+        let ty = if self.peek(0).kind == Kind::End {
+            None
+        } else if self.eat("TABLE") {
+            Some(Type::Array(self.list_type("ROW", at)?.0.into()))
+        } else {
+            Some(self.data_type()?.ty)
+        };
+        Ok((name, ty))
     }
 
     /// What follows ARRAY, MAP or ROW.
@@ -55,6 +79,10 @@ impl Parser<'_> {
         let items = self.list(|parser| {
             let field = if name == "ROW" { parser.identifier()? } else { String::new() };
             let item = parser.data_type()?;
+            // A field's description.
+            if parser.peek(0).kind == Kind::Text {
+                parser.next += 1;
+            }
             lengths.push(item.length);
             Ok((field, item.ty))
         })?;
@@ -62,8 +90,9 @@ impl Parser<'_> {
         let ty = match (name, &items[..]) {
             ("ARRAY", [element]) => Type::Array(element.1.clone().into()),
             ("MAP", [key, value]) => Type::Map((key.1.clone(), value.1.clone()).into()),
+            ("MULTISET", [element]) => return Ok((multiset_of(element.1.clone()), Length::Any)),
             ("ROW", _) => Type::Row(items.into()),
-            _ => refuse!(at, "ARRAY takes one type, and MAP two"),
+            _ => refuse!(at, "ARRAY and MULTISET take one type, and MAP two"),
         };
         Ok((ty, Length::of_items(lengths)))
     }
@@ -71,7 +100,7 @@ impl Parser<'_> {
     fn plain_type(&mut self) -> Result<(Type, Length)> {
         let at = self.at();
         let name = self.identifier()?.to_uppercase();
-        if matches!(&*name, "ARRAY" | "MAP" | "ROW") {
+        if matches!(&*name, "ARRAY" | "MAP" | "MULTISET" | "ROW") {
             return self.list_type(&name, at);
         }
         let is_varying = self.choose("PRECISION|VARYING") == Some("VARYING") || name.starts_with("VAR");
@@ -95,8 +124,8 @@ impl Parser<'_> {
             "STRING" | "VARCHAR" | "CHAR" | "CHARACTER" => Type::Text,
             "BYTES" | "BINARY" | "VARBINARY" => Type::Binary,
             "DATE" => Type::Date,
-            "TIME" | "TIMESTAMP" | "TIMESTAMP_LTZ" if size(0, 0) > 6 => {
-                refuse!(at, "more than 6 digits of a second are not supported")
+            "TIME" | "TIMESTAMP" | "TIMESTAMP_LTZ" if size(0, 0) > 9 => {
+                refuse!(at, "a time has at most 9 digits of a second")
             }
             "TIME" => Type::Time(size(0, 0)),
             "TIMESTAMP" if !is_zoned => Type::Timestamp(size(0, 6)),
@@ -122,7 +151,7 @@ impl Parser<'_> {
     pub fn interval(&mut self) -> Result<Node> {
         let at = self.at();
         let is_negated = self.eat("-");
-        let text = if self.peek(0).kind == super::lexer::Kind::Number { self.take() } else { self.string()? };
+        let text = if self.peek(0).kind == Kind::Number { self.take() } else { self.string()? };
         let Some((ty, first)) = unit(&self.peek(0).text) else {
             return Err(self.expected("a unit such as MINUTE"));
         };

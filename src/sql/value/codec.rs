@@ -103,6 +103,12 @@ pub fn encode_all(values: &[Datum], out: &mut Vec<u8>) {
     }
 }
 
+pub fn encoded(value: &Datum) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode(value, &mut bytes);
+    bytes
+}
+
 /// Makes encoded bytes sort the other way round, or undoes that.
 #[inline]
 pub fn invert(bytes: &mut [u8]) {

@@ -61,6 +61,19 @@ pub fn write(value: &Datum, ty: &Type, out: &mut Vec<u8>) {
     }
 }
 
+/// The text that a record's field has for the value. NULL has none.
+pub fn plain_text(value: &Datum, ty: &Type) -> Option<String> {
+    match value {
+        Datum::Null => None,
+        Datum::Text(text) => Some(text.to_string()),
+        _ => {
+            let mut json = Vec::new();
+            write(value, ty, &mut json);
+            Some(String::from_utf8_lossy(&json).trim_matches('"').to_owned())
+        }
+    }
+}
+
 pub fn has_null_key(value: &Datum, ty: &Type) -> bool {
     let is_key = |at: usize| matches!(ty, Type::Map(_)) && at.is_multiple_of(2);
     let mut items = value.list().iter().enumerate();

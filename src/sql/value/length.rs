@@ -1,4 +1,4 @@
-//! The lengths in a type such as `VARCHAR(10)`. Only CAST heeds them: as in Flink, a column takes any length.
+//! The lengths in a type such as `VARCHAR(10)`. As in Flink, CAST and sinks heed them, and a source does not.
 
 use std::fmt;
 
@@ -20,6 +20,15 @@ pub enum Length {
 impl Length {
     pub fn of_items(items: Vec<Length>) -> Length {
         if items.iter().all(|item| *item == Length::Any) { Length::Any } else { Length::Items(items) }
+    }
+
+    /// Whether Flink would write a value that is declared so without a cast.
+    pub fn holds(&self, other: &Length) -> bool {
+        match (self, other) {
+            (Length::Any | Length::Items(_), _) => true,
+            (Length::AtMost(most), Length::AtMost(len) | Length::Exactly(len)) => len <= most,
+            _ => self == other,
+        }
     }
 
     /// Cuts or pads a value of type `ty`.

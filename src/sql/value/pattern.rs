@@ -5,10 +5,12 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use compact_str::CompactString;
 
+use super::letters::{self, Dialect, Moment};
 use super::time::{self, DAY, HOUR, MINUTE, SECOND};
+use crate::record::time::Zone;
 
 const MAX_BRACKETS: usize = 20;
 
@@ -18,15 +20,6 @@ enum Part {
     Field(char, usize),
     /// What stands in square brackets, and which a text may lack.
     Optional(Vec<Part>),
-}
-
-/// Flink's functions use two of Java's classes, which differ a little.
-#[derive(Clone, Copy, PartialEq)]
-enum Dialect {
-    /// `yy` is a year from 2000 on, and square brackets mark what is optional.
-    DateTimeFormatter,
-    /// `yy` is a year from 80 years ago to 20 years ahead, and square brackets are plain text.
-    SimpleDateFormat,
 }
 
 pub struct Pattern {
@@ -41,8 +34,8 @@ pub struct Pattern {
 /// The shortest span of time that `parts` tell apart.
 fn step_of(parts: &[Part]) -> i64 {
     let step = |part: &Part| match part {
-        Part::Literal(_) | Part::Field('y' | 'M' | 'd' | 'D' | 'E' | 'Q', _) => DAY,
-        Part::Field('H' | 'h' | 'a', _) => HOUR,
+        Part::Literal(_) | Part::Field('y' | 'Y' | 'M' | 'd' | 'D' | 'E' | 'Q' | 'w', _) => DAY,
+        Part::Field('H' | 'h' | 'k' | 'K' | 'a', _) => HOUR,
         Part::Field('m', _) => MINUTE,
         Part::Field('s', _) => SECOND,
         Part::Field(..) => 1,
@@ -69,19 +62,24 @@ struct Parsed<'t> {
     is_afternoon: bool,
     /// All the other fields, in microseconds.
     others: i64,
+    offset: Option<i64>,
     rest: &'t str,
 }
 
-/// As `{number:0width$}` does it, in a fraction of the time.
-#[inline]
-fn write_padded(number: i64, width: usize, text: &mut String) -> std::fmt::Result {
-    let Ok(number) = u32::try_from(number) else { return write!(text, "{number:0width$}") };
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(number);
-    for _ in digits.len()..width {
-        text.push('0');
-    }
-    digits.chars().try_for_each(|digit| text.write_char(digit))
+pub struct Found<'t> {
+    /// As its clock shows it.
+    pub time: i64,
+    /// How far that clock is ahead of UTC, if the text says so.
+    pub offset: Option<i64>,
+    pub rest: &'t str,
+}
+
+fn has_zone(parts: &[Part]) -> bool {
+    parts.iter().any(|part| match part {
+        Part::Field(letter, _) => letters::OF_ZONES.contains(*letter),
+        Part::Optional(parts) => has_zone(parts),
+        Part::Literal(_) => false,
+    })
 }
 
 impl Pattern {
@@ -119,7 +117,7 @@ impl Pattern {
                 }
                 _ if c.is_ascii_alphabetic() => {
                     ensure!(
-                        "yMdDHhmsSaEQ".contains(c),
+                        dialect.letters().contains(c),
                         "the letter {c} in a time's pattern is not supported"
                     );
                     parts.push(Part::Field(c, 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count()));
@@ -132,35 +130,65 @@ impl Pattern {
         Ok(Pattern { id: COUNT.fetch_add(1, Relaxed), step: step_of(&parts), parts, dialect })
     }
 
-    /// Rows mostly come in order of time, so the last text is often right again.
+    pub fn shows_zone(&self) -> bool {
+        has_zone(&self.parts)
+    }
+
+    fn spell(&self, moment: Moment) -> CompactString {
+        let mut text = String::with_capacity(32);
+        // Writing to a String cannot fail.
+        _ = write_parts(&self.parts, &moment, self.dialect, &mut text);
+        CompactString::new(text)
+    }
+
+    /// The time that the clock of `zone` shows.
+    pub fn format_instant(&self, instant: i64, zone: &Zone) -> CompactString {
+        if self.shows_zone() {
+            return self.spell(Moment::new(time::to_local(instant, zone), Some((instant, zone))));
+        }
+        self.format(time::to_local(instant, zone))
+    }
+
+    /// Any zone in it is UTC. Rows mostly come in order of time, so the last text is often right again.
     pub fn format(&self, time: i64) -> CompactString {
         thread_local!(static RECENT: RefCell<[Formatted; 4]> = RefCell::default());
         RECENT.with_borrow_mut(|recent| {
             let last = &mut recent[self.id % 4];
             if last.pattern_id != self.id || !last.times.contains(&time) {
-                let mut text = String::with_capacity(32);
-                // Writing to a String cannot fail.
-                _ = write_parts(
-                    &self.parts,
-                    &time::date(time.div_euclid(DAY)),
-                    time.rem_euclid(DAY),
-                    &mut text,
-                );
                 let into_step = time.rem_euclid(self.step);
                 let times = time.saturating_sub(into_step)..time.saturating_add(self.step - into_step);
-                *last = Formatted { pattern_id: self.id, times, text: CompactString::new(text) };
+                *last = Formatted { pattern_id: self.id, times, text: self.spell(Moment::new(time, None)) };
             }
             last.text.clone()
         })
     }
 
-    /// The time at the start of `text`, and what follows it.
-    pub fn parse<'t>(&self, text: &'t str) -> Option<(i64, &'t str)> {
-        let start =
-            Parsed { year: 1970, month: 1, day: 1, hour: 0, is_afternoon: false, others: 0, rest: text };
+    /// Refuses the letters of weeks, which are mostly a slip for those of years and days, and read as no date.
+    pub fn for_reading(self) -> Result<Pattern> {
+        for part in &self.parts {
+            if let Part::Field(letter @ ('Y' | 'w' | 'W' | 'F' | 'A' | 'N'), _) = part {
+                bail!("the letter {letter} is supported only in writing a time; for the year, use y");
+            }
+        }
+        Ok(self)
+    }
+
+    /// Reads the time at the start of `text`.
+    pub fn parse<'t>(&self, text: &'t str) -> Option<Found<'t>> {
+        let start = Parsed {
+            year: 1970,
+            month: 1,
+            day: 1,
+            hour: 0,
+            is_afternoon: false,
+            others: 0,
+            offset: None,
+            rest: text,
+        };
         let found = self.parse_parts(&self.parts, start)?;
         let hour = if found.is_afternoon && found.hour < 12 { found.hour + 12 } else { found.hour };
-        Some((time::days(found.year, found.month, found.day)? * DAY + hour * HOUR + found.others, found.rest))
+        let time = time::days(found.year, found.month, found.day)? * DAY + hour * HOUR + found.others;
+        Some(Found { time, offset: found.offset, rest: found.rest })
     }
 
     fn parse_parts<'t>(&self, parts: &[Part], mut found: Parsed<'t>) -> Option<Parsed<'t>> {
@@ -168,9 +196,14 @@ impl Pattern {
             match *part {
                 Part::Literal(c) => found.rest = found.rest.strip_prefix(c)?,
                 Part::Optional(ref optional) => found = self.parse_parts(optional, found).unwrap_or(found),
+                Part::Field(letter, _) if letters::OF_ZONES.contains(letter) => {
+                    let offset;
+                    (offset, found.rest) = letters::parse_offset(found.rest)?;
+                    found.offset = Some(offset);
+                }
                 Part::Field(letter, count) => {
                     // Where nothing parts two fields, as in `yyyyMMdd`, only their widths do.
-                    let is_tight = matches!(parts.get(at + 1), Some(Part::Field(..)));
+                    let is_tight = matches!(parts.get(at + 1), Some(Part::Field(next, _)) if !letters::OF_ZONES.contains(*next));
                     self.parse_field(letter, count, if is_tight { count } else { count.max(9) }, &mut found)?;
                 }
             }
@@ -181,11 +214,16 @@ impl Pattern {
     /// Takes a field of at most `most` characters.
     fn parse_field(&self, letter: char, count: usize, most: usize, found: &mut Parsed) -> Option<()> {
         const MONTHS: &str = "janfebmaraprmayjunjulaugsepoctnovdec";
-        let is_word = matches!((letter, count), ('a' | 'E', _) | ('M', 3..));
+        let is_word = matches!((letter, count), ('a' | 'E' | 'G', _) | ('M' | 'L', 3..));
         let fits = |byte: &u8| if is_word { byte.is_ascii_alphabetic() } else { byte.is_ascii_digit() };
         let field;
         (field, found.rest) = found.rest.split_at(found.rest.bytes().take(most).take_while(fits).count());
         let number = || field.parse::<i64>().ok();
+        let letter = match letter {
+            'u' if self.dialect == Dialect::DateTimeFormatter => 'y',
+            'L' => 'M',
+            other => other,
+        };
         match letter {
             'M' if is_word => {
                 let at = MONTHS.find(&field.get(..3)?.to_lowercase()).filter(|at| at % 3 == 0)?;
@@ -204,52 +242,25 @@ impl Pattern {
             'd' => found.day = number()?,
             'D' => found.others += (number()? - 1).min(400) * DAY,
             'h' if number()? == 12 => found.hour = 0,
+            'k' if number()? == 24 => found.hour = 0,
             // `hh` is often written for `HH`, and Flink then takes 13 as it stands.
-            'H' | 'h' => found.hour = number().filter(|&hour| hour < 24)?,
+            'H' | 'h' | 'k' | 'K' => found.hour = number().filter(|&hour| hour < 24)?,
             'm' => found.others += number().filter(|&minute| minute < 60)? * MINUTE,
             's' => found.others += number().filter(|&second| second < 60)? * SECOND,
             'S' => found.others += format!("{field:0<6.6}").parse::<i64>().ok()?,
+            'n' => found.others += number()? / 1000,
             _ => {}
         }
         Some(())
     }
 }
 
-fn write_parts(parts: &[Part], date: &time::Date, clock: i64, text: &mut String) -> std::fmt::Result {
-    let day = date.in_cycle;
-    let quarter = i64::from(day.month() + 2) / 3;
-    for part in parts {
-        match *part {
-            Part::Literal(c) => text.write_char(c),
-            Part::Optional(ref optional) => write_parts(optional, date, clock, text),
-            Part::Field('M', count @ 3..) => {
-                write!(text, "{}", day.strftime(if count == 3 { "%b" } else { "%B" }))
-            }
-            Part::Field('E', count) => write!(text, "{}", day.strftime(if count < 4 { "%a" } else { "%A" })),
-            Part::Field('Q', 3) => write!(text, "Q{quarter}"),
-            Part::Field('Q', 4) => {
-                write!(text, "{} quarter", ["1st", "2nd", "3rd", "4th"][quarter as usize - 1])
-            }
-            Part::Field('a', _) => write!(text, "{}", if clock < 12 * HOUR { "AM" } else { "PM" }),
-            Part::Field('S', count) => write!(text, "{:0<count$.count$}", format!("{:06}", clock % SECOND)),
-            Part::Field(letter, count) => {
-                let number = match letter {
-                    'y' if count == 2 => date.year % 100,
-                    'y' => date.year,
-                    'Q' => quarter,
-                    'M' => day.month().into(),
-                    'd' => day.day().into(),
-                    'D' => day.day_of_year().into(),
-                    'H' => clock / HOUR,
-                    'h' => (clock / HOUR + 11) % 12 + 1,
-                    'm' => clock / MINUTE % 60,
-                    _ => clock / SECOND % 60,
-                };
-                write_padded(number, count, text)
-            }
-        }?;
-    }
-    Ok(())
+fn write_parts(parts: &[Part], moment: &Moment, dialect: Dialect, text: &mut String) -> std::fmt::Result {
+    parts.iter().try_for_each(|part| match *part {
+        Part::Literal(c) => text.write_char(c),
+        Part::Optional(ref optional) => write_parts(optional, moment, dialect, text),
+        Part::Field(letter, count) => moment.write(letter, count, dialect, text),
+    })
 }
 
 #[cfg(test)]
@@ -259,7 +270,7 @@ mod tests {
     #[test]
     fn a_remembered_text_is_the_one_that_would_be_made() {
         let mut random = fastrand::Rng::with_seed(4);
-        for letter in "yMdDHhmsSaEQ".chars() {
+        for letter in Dialect::DateTimeFormatter.letters().chars() {
             let text = format!("yy [{letter}]");
             let pattern = Pattern::new(&text).unwrap();
             let mut time = -DAY;

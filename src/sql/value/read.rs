@@ -1,5 +1,6 @@
 //! Values from the fields of records, as the types that a table declares.
 
+use std::mem::discriminant;
 use std::sync::Once;
 
 use anyhow::Result;
@@ -109,6 +110,11 @@ impl ValueReader {
                 if self.rules.has_zero_dates && text.starts_with("0000-00-00") =>
             {
                 Datum::Null
+            }
+            Type::Timestamp(7..) | Type::Instant(7..) | Type::Time(7..) if has_nanoseconds(&text) => {
+                notice::warn_once("a time has more than six digits of a second, and keeps only those");
+                let micros = [Type::Timestamp(6), Type::Instant(6), Type::Time(6)];
+                self.read(value, micros.iter().find(|own| discriminant(*own) == discriminant(ty))?)?
             }
             Type::Timestamp(digits) => {
                 time::truncate(time::parse(&text).or_else(|| moment(&text, &self.utc))?, digits).into()
@@ -233,6 +239,11 @@ fn exact_parts(text: &str) -> Option<(i64, i128)> {
     const ONE: i128 = 10_i128.pow(18);
     let exact = decimal::parse(text.trim(), 18)?;
     Some(((exact / ONE).try_into().ok()?, exact % ONE))
+}
+
+fn has_nanoseconds(time: &str) -> bool {
+    let fraction = time.split_once('.').map_or("", |(_, fraction)| fraction);
+    fraction.bytes().take_while(u8::is_ascii_digit).skip(6).any(|digit| digit != b'0')
 }
 
 fn micros(nanos: i128) -> Option<i64> {

@@ -1,13 +1,14 @@
 //! Java's regular expressions, translated for the `regex` crate.
 //!
 //! The two dialects look alike, and differ in silence: to the crate `\<` is the start of a word, and
-//! `\p{Alpha}` is any letter of Unicode. What the crate cannot do, such as looking ahead, is an error.
+//! `\p{Alpha}` is any letter of Unicode. A pattern that looks around or refers back goes to
+//! `fancy-regex`, which backtracks as Java does, and so may take long.
 
 use std::iter::Peekable;
 use std::ops::Range;
 use std::str::Chars;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
 use crate::notice;
 
@@ -20,10 +21,41 @@ const HORIZONTAL_SPACE: &str = r" \t\xA0\u1680\u180E\u2000-\u200A\u202F\u205F\u3
 const VERTICAL_SPACE: &str = r"\n\x0B\f\r\x85\u2028\u2029";
 
 pub struct Regex {
-    plain: regex::Regex,
+    plain: Engine,
     /// Java's `$` also matches before a line end that closes the text. This is for such a text of one line.
-    for_ended_line: Option<regex::Regex>,
+    for_ended_line: Option<Engine>,
 }
+
+enum Engine {
+    Linear(regex::Regex),
+    Backtracking(Box<fancy_regex::Regex>),
+}
+
+const TOO_SLOW: &str = "the pattern backtracks too much on this text; simplify it";
+
+impl Engine {
+    /// The first match from `from` on, and what the group with this number holds in it.
+    #[inline]
+    fn find(&self, text: &str, from: usize, group: usize) -> Result<Option<Found>> {
+        Ok(match self {
+            Engine::Linear(regex) if group == 0 => {
+                regex.find_at(text, from).map(|found| (found.range(), Some(found.range())))
+            }
+            Engine::Linear(regex) => regex
+                .captures_at(text, from)
+                .map(|groups| (groups.get_match().range(), groups.get(group).map(|found| found.range()))),
+            Engine::Backtracking(regex) => {
+                let groups = regex.captures_from_pos(text, from).context(TOO_SLOW)?;
+                groups.and_then(|groups| {
+                    Some((groups.get(0)?.range(), groups.get(group).map(|found| found.range())))
+                })
+            }
+        })
+    }
+}
+
+/// A match, and one of its groups.
+type Found = (Range<usize>, Option<Range<usize>>);
 
 impl Regex {
     pub fn new(java: &str) -> Result<Regex> {
@@ -38,65 +70,91 @@ impl Regex {
         Regex::new(&format!(r"\A(?:{java})\z"))
     }
 
-    fn for_text(&self, text: &str) -> &regex::Regex {
+    fn for_text(&self, text: &str) -> &Engine {
         match &self.for_ended_line {
             Some(regex) if text.strip_suffix('\n').is_some_and(|line| !line.contains('\n')) => regex,
             _ => &self.plain,
         }
     }
 
-    pub fn is_found_in(&self, text: &str) -> bool {
-        self.for_text(text).is_match(text)
+    /// With the whole match as group 0.
+    pub fn groups(&self) -> usize {
+        match &self.plain {
+            Engine::Linear(regex) => regex.captures_len(),
+            Engine::Backtracking(regex) => regex.captures_len(),
+        }
     }
 
-    /// What the group with this number holds in the first match.
-    pub fn group<'t>(&self, text: &'t str, number: usize) -> Option<&'t str> {
-        Some(self.for_text(text).captures(text)?.get(number)?.as_str())
+    pub fn is_found_in(&self, text: &str) -> Result<bool> {
+        match self.for_text(text) {
+            Engine::Linear(regex) => Ok(regex.is_match(text)),
+            Engine::Backtracking(regex) => regex.is_match(text).context(TOO_SLOW),
+        }
     }
 
-    /// Unlike the crate, Java also finds an empty match right behind another match.
-    fn matches(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
-        let regex = self.for_text(text);
-        let mut from = Some(0);
-        std::iter::from_fn(move || {
-            let found = regex.find_at(text, from?)?.range();
-            from = Some(found.end);
-            if found.is_empty() {
-                from = text[found.end..].chars().next().map(|next| found.end + next.len_utf8());
+    /// Where the group with this number is in the first match.
+    pub fn group(&self, text: &str, number: usize) -> Result<Option<Range<usize>>> {
+        Ok(self.for_text(text).find(text, 0, number)?.and_then(|found| found.1))
+    }
+
+    /// Up to `most` matches. Unlike the crate, Java also finds an empty match right behind another match.
+    pub fn matches(&self, text: &str, group: usize, most: usize) -> Result<Vec<Found>> {
+        let engine = self.for_text(text);
+        let mut matches = Vec::new();
+        let mut from = 0;
+        while matches.len() < most
+            && let Some((found, group)) = engine.find(text, from, group)?
+        {
+            from = found.end;
+            let is_empty = found.is_empty();
+            matches.push((found, group));
+            if is_empty {
+                let Some(next) = text[from..].chars().next() else { break };
+                from += next.len_utf8();
             }
-            Some(found)
-        })
+        }
+        Ok(matches)
     }
 
-    pub fn replace_all(&self, text: &str, replacement: &str) -> String {
+    pub fn replace_all(&self, text: &str, replacement: &str) -> Result<String> {
         let mut replaced = String::with_capacity(text.len());
         let mut copied = 0;
-        for found in self.matches(text) {
+        for (found, _) in self.matches(text, 0, usize::MAX)? {
             replaced.push_str(&text[copied..found.start]);
             replaced.push_str(replacement);
             copied = found.end;
         }
-        replaced + &text[copied..]
+        Ok(replaced + &text[copied..])
     }
 
     /// The text between the matches, in at most `most` parts. An empty match at the start parts nothing.
-    pub fn split<'t>(&self, text: &'t str, most: usize) -> Vec<&'t str> {
+    pub fn split<'t>(&self, text: &'t str, most: usize) -> Result<Vec<&'t str>> {
         let mut parts = Vec::new();
         let mut start = 0;
-        for found in self.matches(text).filter(|found| found.end > 0).take(most - 1) {
+        for (found, _) in
+            self.matches(text, 0, most)?.into_iter().filter(|found| found.0.end > 0).take(most - 1)
+        {
             parts.push(&text[start..found.start]);
             start = found.end;
         }
         parts.push(&text[start..]);
-        parts
+        Ok(parts)
     }
 }
 
-fn compile(pattern: &str) -> Result<regex::Regex> {
+fn compile(pattern: &str) -> Result<Engine> {
     // As in Java, `.` then matches no carriage return.
-    regex::RegexBuilder::new(pattern).crlf(true).build().map_err(|error| {
-        anyhow!("the pattern is not supported: {}", error.to_string().lines().last().unwrap_or_default())
-    })
+    let error = match regex::RegexBuilder::new(pattern).crlf(true).build() {
+        Ok(regex) => return Ok(Engine::Linear(regex)),
+        Err(error) => error.to_string(),
+    };
+    let needs_backtracking =
+        ["(?=", "(?!", "(?<=", "(?<!", "(?>", "\\k"].iter().any(|start| pattern.contains(start));
+    if !needs_backtracking && !error.contains("backreferences") {
+        bail!("the pattern is not supported: {}", error.lines().last().unwrap_or_default());
+    }
+    let regex = fancy_regex::Regex::new(pattern).context("the pattern is not supported")?;
+    Ok(Engine::Backtracking(regex.into()))
 }
 
 struct Translator<'a> {

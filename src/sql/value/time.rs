@@ -74,13 +74,22 @@ pub fn days(year: i64, month: i64, day: i64) -> Option<i64> {
 
 /// A zone by one of Java's names, such as `Asia/Shanghai` or `GMT+8`.
 pub fn zone_named(name: &str) -> Result<Zone> {
+    // Java keeps these for old programs. `CST` is Chicago's, and China's is `CTT`.
+    const SHORT_NAMES: &str = "ACT=Australia/Darwin AET=Australia/Sydney AGT=America/Argentina/Buenos_Aires \
+        ART=Africa/Cairo AST=America/Anchorage BET=America/Sao_Paulo BST=Asia/Dhaka CAT=Africa/Harare \
+        CNT=America/St_Johns CST=America/Chicago CTT=Asia/Shanghai EAT=Africa/Addis_Ababa ECT=Europe/Paris \
+        IET=America/Indiana/Indianapolis IST=Asia/Kolkata JST=Asia/Tokyo MIT=Pacific/Apia NET=Asia/Yerevan \
+        NST=Pacific/Auckland PLT=Asia/Karachi PNT=America/Phoenix PRT=America/Puerto_Rico PST=America/Los_Angeles \
+        SST=Pacific/Guadalcanal VST=Asia/Ho_Chi_Minh";
     let name = name.trim().trim_start_matches("GMT");
+    let mut pairs = SHORT_NAMES.split_whitespace().filter_map(|pair| pair.split_once('='));
+    let name = pairs.find(|(short, _)| *short == name).map_or(name, |(_, long)| long);
     Zone::new(Some(if name.is_empty() { "UTC" } else { name }), None)
 }
 
 /// How far the clock in `zone` is ahead of UTC at `instant`.
 #[inline]
-fn offset(instant: i64, zone: &Zone) -> i64 {
+pub fn offset(instant: i64, zone: &Zone) -> i64 {
     // By then a zone has only its yearly rule of summer time, which repeats with the calendar.
     const YEAR_4000: i64 = (CYCLE_START_DAYS + 5 * CYCLE_DAYS) * DAY;
     let alike =
@@ -140,7 +149,7 @@ pub fn truncate(time: i64, digits: u8) -> i64 {
     let excess = match digits {
         0 => time.rem_euclid(SECOND),
         3 => time.rem_euclid(MILLI),
-        6 => 0,
+        6.. => 0,
         _ => time.rem_euclid(10_i64.pow(6 - u32::from(digits))),
     };
     time.saturating_sub(excess)
@@ -165,17 +174,22 @@ fn behind(separator: u8, text: &mut &[u8]) -> Option<i64> {
     digits(text, 2)
 }
 
+/// In microseconds.
+#[inline]
+fn take_fraction(text: &mut &[u8]) -> Option<i64> {
+    let Some(fraction) = text.strip_prefix(b".") else { return Some(0) };
+    *text = fraction;
+    let micros = digits(text, 6)? * 10_i64.pow(6 - (fraction.len() - text.len()) as u32);
+    digits(text, 3);
+    Some(micros)
+}
+
 #[inline]
 fn take_clock(text: &mut &[u8]) -> Option<i64> {
     let hour = digits(text, 2)?;
     let minute = behind(b':', text)?;
     let second = if text.starts_with(b":") { behind(b':', text)? } else { 0 };
-    let mut micros = 0;
-    if let Some(fraction) = text.strip_prefix(b".") {
-        *text = fraction;
-        micros = digits(text, 6)? * 10_i64.pow(6 - (fraction.len() - text.len()) as u32);
-        digits(text, 3);
-    }
+    let micros = take_fraction(text)?;
     (hour < 24 && minute < 60 && second < 60)
         .then_some(hour * HOUR + minute * MINUTE + second * SECOND + micros)
 }
@@ -230,6 +244,23 @@ pub fn parse(text: &str) -> Option<i64> {
     parse_usual(text.as_bytes()).or_else(|| parse_any(text))
 }
 
+/// As `java.sql.Timestamp` reads it: a date, perhaps with a whole time of day. What is past a month's or a
+/// minute's end counts on into the next.
+pub fn parse_as_jdbc(text: &str) -> Option<i64> {
+    let mut text = text.trim_ascii().as_bytes();
+    let year = digits(&mut text.split_off(..4).filter(|year| year.iter().all(u8::is_ascii_digit))?, 4)?;
+    let first_day = days(year, behind(b'-', &mut text)?, 1)?;
+    let day = behind(b'-', &mut text).filter(|day| (1..=31).contains(day))?;
+    let mut time = (first_day + day - 1) * DAY;
+    if !text.is_empty() {
+        time += behind(b' ', &mut text)? * HOUR
+            + behind(b':', &mut text)? * MINUTE
+            + behind(b':', &mut text)? * SECOND;
+        time += take_fraction(&mut text)?;
+    }
+    text.is_empty().then_some(time)
+}
+
 fn parse_any(text: &str) -> Option<i64> {
     let mut text = text.trim_ascii().as_bytes();
     let day = days(take_year(&mut text)?, behind(b'-', &mut text)?, behind(b'-', &mut text)?)? * DAY;
@@ -241,7 +272,10 @@ fn parse_any(text: &str) -> Option<i64> {
 pub fn write_clock(time: i64, digits: u8, out: &mut Vec<u8>) {
     let time = time.rem_euclid(DAY);
     spell::span(false, [time / HOUR, time / MINUTE % 60, time / SECOND % 60].map(|part| part as u64), out);
-    spell::fraction(time as u64, digits, out);
+    spell::fraction(time as u64, digits.min(6), out);
+    if digits > 6 {
+        out.resize(out.len() + usize::from(digits - 6), b'0');
+    }
 }
 
 #[inline]

@@ -152,6 +152,11 @@ impl Sums {
         }
     }
 
+    /// Of floats.
+    pub fn sum(&self) -> f64 {
+        if self.unbounded == 0 { self.values.rounded() } else { f64::NAN }
+    }
+
     /// A sample has at least two values.
     pub fn variance(&self, count: i64, is_sample: bool, scale: i32) -> f64 {
         if self.unbounded != 0 {

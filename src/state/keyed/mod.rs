@@ -29,6 +29,7 @@ mod tests;
 pub use bag::Bag;
 pub use counts::Counts;
 pub use members::{Member, Members};
+pub(crate) use region::Scratch;
 pub use region::{Key, Region, Saving};
 pub use run::RunWriter;
 pub use spaces::{Space, Spaces};

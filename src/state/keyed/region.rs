@@ -28,6 +28,16 @@ pub(super) struct Common {
     pub changed_bytes: Cell<usize>,
 }
 
+/// Stands in for a table, for values that live only in memory.
+#[derive(Default)]
+pub(crate) struct Scratch(Common);
+
+impl Scratch {
+    pub fn region(&self) -> Region<'_> {
+        Region { common: &self.0, stored: None, part: 0 }
+    }
+}
+
 /// The stored parts of one key.
 pub(super) struct Layers {
     layers: Vec<Layer>,

@@ -1,72 +1,17 @@
-//! Functions of JSON text.
+//! Functions that make JSON text.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::Context;
 
-use super::{Bound, Site};
-use crate::record::{Kind, Scanner, Value};
+use super::{Bound, Site, json_path};
 use crate::sql::plan::expr::{self, Expr};
 use crate::sql::value::{Datum, Type, json};
 
 const TEXT: Type = Type::Text;
 
-enum Step {
-    Member(String),
-    Element(usize),
-}
-
-fn path(text: &str) -> Result<Vec<Step>> {
-    let steps = || {
-        let mut rest =
-            text.trim().trim_start_matches("lax ").trim_start_matches("strict ").trim().strip_prefix('$')?;
-        let mut steps = Vec::new();
-        while !rest.is_empty() {
-            let name = rest.trim_start_matches('.').strip_prefix('[').unwrap_or(rest.get(1..)?);
-            let is_bracketed = rest.trim_start_matches('.').starts_with('[');
-            let len =
-                if is_bracketed { name.find(']')? } else { name.find(['.', '[']).unwrap_or(name.len()) };
-            let is_plain = len > 0 && !name[..len].contains(['*', '?', '(']);
-            steps.push(match name[..len].parse() {
-                Ok(index) if is_bracketed => Step::Element(index),
-                _ if is_bracketed && !name.starts_with(['\'', '"']) => return None,
-                _ => Step::Member(is_plain.then(|| name[..len].trim_matches(['\'', '"']).to_owned())?),
-            });
-            rest = &name[len + usize::from(is_bracketed)..];
-        }
-        Some(steps)
-    };
-    steps().with_context(|| {
-        format!("the JSON path {text} is not supported; a path has members and indexes, as in $.a[0].b")
-    })
-}
-
-/// What `then` makes of the value at `steps`, if the document is valid and has one.
-fn find<T>(document: &str, steps: &[Step], then: impl FnOnce(Value) -> Option<T>) -> Option<T> {
-    let mut scanner = Scanner::default();
-    let (value, rest) = match steps {
-        [Step::Member(name), rest @ ..] => (scanner.scan(document).ok()?.exact(name)?, rest),
-        [Step::Element(at), rest @ ..] => {
-            return find(Scanner::elements(document).ok()?.get(*at)?, rest, then);
-        }
-        [] => {
-            return scanner
-                .scan(&format!("{{\"\":{document}}}"))
-                .ok()
-                .filter(|wrapper| wrapper.fields().count() == 1)?
-                .exact("")
-                .and_then(then);
-        }
-    };
-    if rest.is_empty() {
-        then(value)
-    } else {
-        find(&value.text().filter(|_| value.kind() == Kind::Nested)?, rest, then)
-    }
-}
-
 /// Unlike the format `json`, these functions write times with a `T`.
-fn text_of(value: &Datum, ty: &Type) -> String {
+pub fn text_of(value: &Datum, ty: &Type) -> String {
     let mut bytes = Vec::new();
     json::Style { has_iso_times: true, ..json::Style::PLAIN }.write(value, ty, &mut bytes);
     String::from_utf8_lossy(&bytes).into_owned()
@@ -76,6 +21,29 @@ fn is_constructor(name: &str) -> bool {
     matches!(name.split(' ').next(), Some("JSON_OBJECT" | "JSON_ARRAY"))
 }
 
+/// Whether its text goes into other JSON as it is, and not as a string.
+pub fn is_json(value: &Expr) -> bool {
+    is_constructor(value.callee()) || matches!(value.callee(), "JSON" | "JSON ARRAY" | "JSON OBJECT")
+}
+
+/// A call of constants would become one itself, and an outer call could no longer tell that it is JSON.
+fn keep_unfolded(site: &mut Site) {
+    site.args.push(Expr::test(expr::Kind::Coalesce, Vec::new()));
+}
+
+/// With only ASCII in it.
+fn quoted(text: &str) -> String {
+    let mut quoted = String::new();
+    for c in text_of(&text.into(), &TEXT).chars() {
+        match c {
+            '/' => quoted += "\\/",
+            _ if c.is_ascii() => quoted.push(c),
+            _ => quoted.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+        }
+    }
+    quoted
+}
+
 /// JSON_ARRAY and JSON_OBJECT, whose names may end in a clause about NULL.
 fn construct(site: &mut Site) -> Bound {
     let is_array = site.name.starts_with("JSON_ARRAY");
@@ -83,9 +51,8 @@ fn construct(site: &mut Site) -> Bound {
     if !is_array && site.args.len() % 2 == 1 {
         return site.mismatch();
     }
-    let kinds: Vec<_> = site.args.iter().map(|arg| (arg.ty.clone(), is_constructor(arg.callee()))).collect();
-    // Not folded, so that an outer call can tell that this is JSON already.
-    site.args.push(Expr::test(expr::Kind::Coalesce, Vec::new()));
+    let kinds: Vec<_> = site.args.iter().map(|arg| (arg.ty.clone(), is_json(arg))).collect();
+    keep_unfolded(site);
     site.lenient().gives(TEXT, move |args| {
         let json_of = |at: usize| match &kinds[at] {
             (_, true) if !args[at].is_null() => args[at].text().to_owned(),
@@ -108,34 +75,25 @@ fn construct(site: &mut Site) -> Bound {
 pub fn bind(site: &mut Site) -> Bound {
     let name = site.name;
     match name {
-        "JSON_VALUE" | "JSON_QUERY" | "JSON_EXISTS" => {
-            let steps = site.takes(&[TEXT, TEXT], 0)?.prepare(1, path)?;
-            let pick: fn(Value) -> Option<Datum> = match name {
-                "JSON_VALUE" => {
-                    |value| value.text().filter(|_| value.kind() != Kind::Nested).map(Datum::of_text)
+        "JSON_QUOTE" => site.takes(&[TEXT], 0)?.gives(TEXT, |args| quoted(args[0].text())),
+        "JSON_UNQUOTE" => site.takes(&[TEXT], 0)?.gives(TEXT, |args| {
+            let text = args[0].text();
+            let unquoted = serde_json::from_str::<String>(text)
+                .ok()
+                .filter(|_| text.starts_with('"') && text.ends_with('"'));
+            unquoted.map_or(args[0].clone(), Datum::from)
+        }),
+        "JSON" => {
+            site.takes(&[TEXT], 0)?;
+            keep_unfolded(site);
+            site.lenient().tries(TEXT, |args| {
+                if args[0].text().trim().is_empty() {
+                    return Ok(None);
                 }
-                "JSON_EXISTS" => |value| Some((!value.is_null()).into()),
-                _ => |value| {
-                    Some(
-                        serde_json::from_str::<serde_json::Value>(
-                            &value.text().filter(|_| value.kind() == Kind::Nested)?,
-                        )
-                        .ok()?
-                        .to_string()
-                        .into(),
-                    )
-                },
-            };
-            let (ty, absent) =
-                if name == "JSON_EXISTS" { (Type::Boolean, false.into()) } else { (TEXT, Datum::Null) };
-            site.tries(ty, move |args| {
-                steps.with(args, |steps| find(args[0].text(), steps, pick).unwrap_or(absent.clone()))
+                let parsed = serde_json::from_str(args[0].text()).context("JSON takes text that is JSON")?;
+                Ok(Some(json_path::spelt(parsed)))
             })
         }
-        "IS JSON" => site
-            .takes(&[TEXT], 0)?
-            .lenient()
-            .gives(Type::Boolean, |args| find(args[0].text(), &[], |_| Some(())).is_some()),
         "JSON_STRING" => {
             let ty = site.count(1..=1)?.ty(0);
             site.gives(TEXT, move |args| text_of(&args[0], &ty))

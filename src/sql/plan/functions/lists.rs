@@ -12,8 +12,8 @@ pub fn bind(site: &mut Site) -> Bound {
             site.unify().and_then(|element| site.lenient().gives(Type::Array(element.into()), list))
         }
         ("MAP", _) if site.args.len().is_multiple_of(2) => {
-            let [key, value] =
-                [0, 1].map(|first| unify(site.args.iter_mut().skip(first).step_by(2), site.at, &site.zone));
+            let [key, value] = [0, 1]
+                .map(|first| unify(site.args.iter_mut().skip(first).step_by(2), site.at, site.settings));
             site.lenient().gives(Type::Map((key?, value?).into()), Datum::of_map)
         }
         ("ROW", _) => {
@@ -37,7 +37,8 @@ pub fn bind(site: &mut Site) -> Bound {
                 args[0].list().get(usize::try_from(args[1].int()).ok()?.checked_sub(1)?).cloned()
             }),
         ("]", Type::Map(_)) | ("ARRAY_CONTAINS", Type::Array(_)) => {
-            site.args[1] = cast(site.count(2..=2)?.args[1].clone(), ty.item(0), false, site.at, &site.zone)?;
+            site.args[1] =
+                cast(site.count(2..=2)?.args[1].clone(), ty.item(0), false, site.at, site.settings)?;
             match site.name {
                 "]" => site.gives(ty.item(1).clone(), |args| {
                     args[0].list().chunks(2).rfind(|pair| pair[0] == args[1]).map(|pair| pair[1].clone())

@@ -1,13 +1,19 @@
 //! SQL's operators and scalar functions. Each is a closure, chosen by its arguments' types.
 //!
 //! Types are settled while planning. So `price * 2` picks the decimal multiplication and its result's scale once,
-//! and a row only calls that closure.
+//! and a row only calls that closure. The `table` says which module binds a name, and is the manual's list too.
 
+mod arrays;
+mod encodings;
+mod gathered;
 mod json;
+mod json_path;
 mod lists;
 mod logic;
 mod numbers;
 mod patterns;
+mod printf;
+mod table;
 mod text;
 mod time;
 mod url;
@@ -15,10 +21,16 @@ mod url;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+pub use gathered::finish;
+pub use json::is_json;
+pub use table::names;
 
 use super::expr::{Callee, Expr, FIT_TO_LENGTH, Kind};
+use crate::notice;
 use crate::record::excerpt;
 use crate::record::time::Zone;
+use crate::sql::external::External;
+use crate::sql::settings::Settings;
 use crate::sql::syntax::{At, refuse};
 use crate::sql::value::{self, Datum, Length, Type};
 
@@ -27,6 +39,7 @@ pub struct Site<'a> {
     name: &'a str,
     args: Vec<Expr>,
     at: At,
+    settings: &'a Settings,
     zone: Zone,
     takes_null: bool,
     is_volatile: bool,
@@ -35,27 +48,42 @@ pub struct Site<'a> {
 /// `None` if the name is not one of this group's.
 type Bound = Result<Option<Expr>>;
 
-pub fn call(name: &str, args: Vec<Expr>, at: At, zone: &Zone) -> Result<Expr> {
-    let mut site = Site::new(name, args, at, zone);
-    let groups = [
-        logic::bind,
-        time::bind,
-        numbers::bind,
-        text::bind,
-        patterns::bind,
-        json::bind,
-        url::bind,
-        lists::bind,
-    ];
-    for group in groups {
-        if let Some(bound) = group(&mut site)? {
+pub fn call(name: &str, args: Vec<Expr>, at: At, settings: &Settings) -> Result<Expr> {
+    let mut site = Site::new(name, args, at, settings);
+    for bind in table::binders(name) {
+        if let Some(bound) = bind(&mut site)? {
             return Ok(bound);
         }
     }
-    refuse!(at, "the function {name} is not supported")
+    require(name, at)?;
+    site.mismatch()
 }
 
-pub fn cast(value: Expr, to: &Type, is_try: bool, at: At, zone: &Zone) -> Result<Expr> {
+/// Refuses a name that no function of one row has.
+pub fn require(name: &str, at: At) -> Result<()> {
+    if table::binders(name).is_empty() {
+        refuse!(at, "the function {name} is not supported; docs/sql-functions.md lists those that are");
+    }
+    Ok(())
+}
+
+/// It is never computed while planning, which runs no program.
+pub fn external(program: &Arc<External>, args: Vec<Expr>, at: At, settings: &Settings) -> Result<Expr> {
+    let types: Vec<_> = args.iter().map(|arg| arg.ty.clone()).collect();
+    let reader = External::reader(&settings.zone)?;
+    let own = program.clone();
+    let callee = Callee {
+        name: format!("{} BY PROGRAM", program.name.to_uppercase()),
+        body: Box::new(move |args| own.call(args, &types, &reader)),
+        takes_null: true,
+        is_volatile: false,
+        program: Some(program.clone()),
+        at,
+    };
+    Ok(Expr { kind: Kind::Call(Arc::new(callee)), args, ty: program.ty.clone() })
+}
+
+pub fn cast(value: Expr, to: &Type, is_try: bool, at: At, settings: &Settings) -> Result<Expr> {
     let from = value.ty.clone();
     let is_unchanged = match (&from, to) {
         (Type::Int(a), Type::Int(b)) | (Type::Time(a), Type::Time(b)) => a <= b,
@@ -71,16 +99,16 @@ pub fn cast(value: Expr, to: &Type, is_try: bool, at: At, zone: &Zone) -> Result
     }
     let name = format!("{}CAST AS {to}", if is_try { "TRY_" } else { "" });
     let target = to.clone();
-    let own_zone = zone.clone();
+    let own_zone = settings.zone.clone();
     let body = move |args: &[Datum]| {
         value::cast(&args[0], &from, &target, &own_zone)
             .or_else(|error| if is_try { Ok(Datum::Null) } else { Err(error) })
     };
-    Ok(Site::new(&name, vec![value], at, zone).make(to.clone(), body))
+    Ok(Site::new(&name, vec![value], at, settings).make(to.clone(), body))
 }
 
 /// Cuts or pads what a CAST has given.
-pub fn fit(value: Expr, length: &Length, at: At, zone: &Zone) -> Expr {
+pub fn fit(value: Expr, length: &Length, at: At, settings: &Settings) -> Expr {
     if let (Length::AtMost(most), Some(longest)) = (length, longest_text(&value))
         && longest <= *most
     {
@@ -89,12 +117,30 @@ pub fn fit(value: Expr, length: &Length, at: At, zone: &Zone) -> Expr {
     let name = format!("{FIT_TO_LENGTH} {length}");
     let ty = value.ty.clone();
     let length = length.clone();
-    Site::new(&name, vec![value], at, zone).make(ty.clone(), move |args| Ok(length.fit(&args[0], &ty)))
+    Site::new(&name, vec![value], at, settings).make(ty.clone(), move |args| Ok(length.fit(&args[0], &ty)))
+}
+
+/// Cuts or pads a value for a sink's column, as Flink does. Nobody has asked for that, so a cut is warned of.
+pub fn fit_for_sink(value: Expr, length: &Length, column: &str, at: At, settings: &Settings) -> Expr {
+    let name = format!("{FIT_TO_LENGTH} {length}");
+    let ty = value.ty.clone();
+    let length = length.clone();
+    let warning = format!(
+        "{at}: a value is too long for the sink's column {column}, and is cut, as in Flink; declare the column STRING"
+    );
+    let has_warned = std::sync::Once::new();
+    Site::new(&name, vec![value], at, settings).make(ty.clone(), move |args| {
+        let fitted = length.fit(&args[0], &ty);
+        if fitted.text().len() < args[0].text().len() {
+            has_warned.call_once(|| notice::warn(&warning));
+        }
+        Ok(fitted)
+    })
 }
 
 /// A condition that holds if `cut` is all of `whole`, and otherwise fails.
-pub fn is_uncut(whole: Expr, cut: Expr, at: At, zone: &Zone) -> Expr {
-    Site::new("IS UNCUT", vec![whole, cut], at, zone).lenient().make(Type::Boolean, |args| {
+pub fn is_uncut(whole: Expr, cut: Expr, at: At, settings: &Settings) -> Expr {
+    Site::new("IS UNCUT", vec![whole, cut], at, settings).lenient().make(Type::Boolean, |args| {
         ensure!(
             args[0] == args[1],
             "a CAST cuts '{}', which is in the result's key, so two rows might get the same key; raise the length, GROUP BY the CAST, or give the sink a PRIMARY KEY",
@@ -115,7 +161,11 @@ fn longest_text(value: &Expr) -> Option<usize> {
 }
 
 /// Casts all of `values` to the type that they have in common.
-pub fn unify<'e>(values: impl IntoIterator<Item = &'e mut Expr>, at: At, zone: &Zone) -> Result<Type> {
+pub fn unify<'e>(
+    values: impl IntoIterator<Item = &'e mut Expr>,
+    at: At,
+    settings: &Settings,
+) -> Result<Type> {
     let values: Vec<_> = values.into_iter().collect();
     let mut common = Type::Null;
     for Expr { ty, .. } in values.iter().map(|value| &**value) {
@@ -130,7 +180,7 @@ pub fn unify<'e>(values: impl IntoIterator<Item = &'e mut Expr>, at: At, zone: &
         };
     }
     for value in values {
-        *value = cast(value.clone(), &common, false, at, zone)?;
+        *value = cast(value.clone(), &common, false, at, settings)?;
     }
     Ok(common)
 }
@@ -142,6 +192,10 @@ enum Prepared<T> {
 }
 
 impl<T> Prepared<T> {
+    fn try_with<R>(&self, args: &[Datum], work: impl FnOnce(&T) -> Result<R>) -> Result<R> {
+        self.with(args, work)?
+    }
+
     fn with<R>(&self, args: &[Datum], work: impl FnOnce(&T) -> R) -> Result<R> {
         match self {
             Prepared::Constant(made) => Ok(work(made)),
@@ -151,8 +205,8 @@ impl<T> Prepared<T> {
 }
 
 impl<'a> Site<'a> {
-    fn new(name: &'a str, args: Vec<Expr>, at: At, zone: &Zone) -> Site<'a> {
-        Site { name, args, at, zone: zone.clone(), takes_null: false, is_volatile: false }
+    fn new(name: &'a str, args: Vec<Expr>, at: At, settings: &'a Settings) -> Site<'a> {
+        Site { name, args, at, settings, zone: settings.zone.clone(), takes_null: false, is_volatile: false }
     }
 
     fn ty(&self, at: usize) -> Type {
@@ -186,7 +240,7 @@ impl<'a> Site<'a> {
             return self.mismatch();
         }
         for (arg, to) in self.args.iter_mut().zip(types) {
-            *arg = cast(arg.clone(), to, false, self.at, &self.zone)?;
+            *arg = cast(arg.clone(), to, false, self.at, self.settings)?;
         }
         Ok(self)
     }
@@ -197,6 +251,20 @@ impl<'a> Site<'a> {
             self.args.push(Expr::literal(value, ty));
         }
         self
+    }
+
+    fn require(&mut self, is_met: bool) -> Result<&mut Self> {
+        if is_met { Ok(self) } else { self.mismatch() }
+    }
+
+    fn cast(&mut self, at: usize, to: &Type) -> Result<&mut Self> {
+        self.args[at] = cast(self.args[at].clone(), to, false, self.at, self.settings)?;
+        Ok(self)
+    }
+
+    /// Whether the plan is of a version that may differ from what the first two releases computed.
+    fn is_current(&self) -> bool {
+        self.settings.plan_version >= 3
     }
 
     fn constant(&self, at: usize) -> Result<Datum> {
@@ -214,7 +282,7 @@ impl<'a> Site<'a> {
     }
 
     fn unify(&mut self) -> Result<Type> {
-        unify(&mut self.args, self.at, &self.zone)
+        unify(&mut self.args, self.at, self.settings)
     }
 
     fn lenient(&mut self) -> &mut Self {
@@ -230,7 +298,14 @@ impl<'a> Site<'a> {
     /// A call of constants is computed now, unless that fails: it may be in a branch that is never taken.
     fn make(&mut self, ty: Type, body: impl Fn(&[Datum]) -> Result<Datum> + Send + Sync + 'static) -> Expr {
         let Site { name, takes_null, is_volatile, at, .. } = *self;
-        let callee = Callee { name: name.to_owned(), body: Box::new(body), takes_null, is_volatile, at };
+        let callee = Callee {
+            name: name.to_owned(),
+            body: Box::new(body),
+            takes_null,
+            is_volatile,
+            program: None,
+            at,
+        };
         let call = Expr { kind: Kind::Call(Arc::new(callee)), args: std::mem::take(&mut self.args), ty };
         let is_constant = !is_volatile && call.args.iter().all(|arg| arg.as_literal().is_some());
         match is_constant.then(|| call.value(&[]).map(std::borrow::Cow::into_owned)) {

@@ -1,5 +1,7 @@
 //! Arithmetic. Integers wrap around and decimals take their scale as in Flink.
 
+use std::sync::{Mutex, PoisonError};
+
 use anyhow::{Result, ensure};
 
 use super::{Bound, Site, cast};
@@ -40,6 +42,21 @@ pub fn bind(site: &mut Site) -> Bound {
         "SIN" => of_double(site, f64::sin),
         "COS" => of_double(site, f64::cos),
         "TAN" => of_double(site, f64::tan),
+        "COT" => of_double(site, |angle| 1.0 / angle.tan()),
+        "SINH" => of_double(site, f64::sinh),
+        "COSH" => of_double(site, f64::cosh),
+        "TANH" => of_double(site, f64::tanh),
+        "ASIN" => of_double(site, f64::asin),
+        "ACOS" => of_double(site, f64::acos),
+        "ATAN" => of_double(site, f64::atan),
+        "DEGREES" => of_double(site, f64::to_degrees),
+        "RADIANS" => of_double(site, f64::to_radians),
+        "ATAN2" => {
+            site.takes(&[DOUBLE, DOUBLE], 0)?.gives(DOUBLE, |args| args[0].float().atan2(args[1].float()))
+        }
+        "E" => site.takes(&[], 0)?.gives(DOUBLE, |_| std::f64::consts::E),
+        "RAND" if !site.args.is_empty() => seeded(site.takes(&[Type::INT], 0)?, DOUBLE),
+        "RAND_INTEGER" if site.args.len() == 2 => seeded(site.takes(&[Type::INT, Type::INT], 0)?, Type::INT),
         "POWER" | "POW" => {
             site.takes(&[DOUBLE, DOUBLE], 0)?.gives(DOUBLE, |args| args[0].float().powf(args[1].float()))
         }
@@ -51,6 +68,53 @@ pub fn bind(site: &mut Site) -> Bound {
             .gives(Type::INT, |args| fastrand::i64(0..args[0].int().max(1))),
         _ => Ok(None),
     }
+}
+
+/// The generator of `java.util.Random`, so that a seed gives the numbers that it gives in Flink.
+struct JavaRandom(u64);
+
+impl JavaRandom {
+    const FACTOR: u64 = 0x5_DEEC_E66D;
+
+    fn new(seed: i64) -> JavaRandom {
+        JavaRandom(seed as u64 ^ JavaRandom::FACTOR)
+    }
+
+    fn bits(&mut self, count: u32) -> i64 {
+        self.0 = self.0.wrapping_mul(JavaRandom::FACTOR).wrapping_add(11) % (1 << 48);
+        (self.0 >> (48 - count)) as i64
+    }
+
+    /// A fraction, or with a `bound` a whole number below it.
+    fn next(&mut self, bound: Option<i64>) -> Datum {
+        let Some(bound) = bound else {
+            return Datum::Float(((self.bits(26) << 27) + self.bits(27)) as f64 / (1_u64 << 53) as f64);
+        };
+        loop {
+            let bits = self.bits(31);
+            if bound & (bound - 1) == 0 {
+                return Datum::Int((bound * bits) >> 31);
+            }
+            if bits - bits % bound + bound - 1 <= i32::MAX.into() {
+                return Datum::Int(bits % bound);
+            }
+        }
+    }
+}
+
+/// A constant seed starts one sequence for all rows. Any other starts one for each.
+fn seeded(site: &mut Site, ty: Type) -> Bound {
+    let shared = site.args[0].as_literal().map(|seed| Mutex::new(JavaRandom::new(seed.int())));
+    if shared.is_some() {
+        site.volatile();
+    }
+    site.gives(ty, move |args| {
+        let bound = args.get(1).map(|bound| bound.int().max(1));
+        match &shared {
+            Some(random) => random.lock().unwrap_or_else(PoisonError::into_inner).next(bound),
+            None => JavaRandom::new(args[0].int()).next(bound),
+        }
+    })
 }
 
 fn narrowed(number: f64, ty: &Type) -> f64 {
@@ -140,7 +204,7 @@ fn round(site: &mut Site) -> Bound {
     let way = site.name.as_bytes()[0];
     let takes_digits = matches!(way, b'R' | b'T');
     site.count(1..=1 + usize::from(takes_digits))?.default(1, 0_i64, Type::INT);
-    site.args[1] = cast(site.args[1].clone(), &Type::INT, false, site.at, &site.zone)?;
+    site.args[1] = cast(site.args[1].clone(), &Type::INT, false, site.at, site.settings)?;
     let rounded = move |number: i128, dropped: i32| match (way, decimal::power(dropped)) {
         (b'R', _) => decimal::shifted(number, -dropped).unwrap_or(0),
         (b'F', Some(unit)) => number.div_euclid(unit),

@@ -1,11 +1,9 @@
 //! Functions of text. Places count characters, from 1.
 
 use anyhow::{Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Bound, Site};
 use crate::record::MAX_RECORD_BYTES;
-use crate::record::spell::hex;
 use crate::sql::value::{Datum, Type};
 
 const TEXT: Type = Type::Text;
@@ -33,7 +31,32 @@ fn place(text: &str, needle: &str, from: i64) -> i64 {
     rest.find(needle).map_or(0, |at| from.max(1) + length(&rest[..at]))
 }
 
-fn checked_len(len: i64) -> Result<usize> {
+/// Occurrences may overlap. A negative `from` counts from the end, and searches backwards.
+fn nth_place(text: &str, needle: &str, from: i64, nth: usize) -> i64 {
+    let starts = text.char_indices().zip(1..).filter(|((at, _), _)| text[*at..].starts_with(needle));
+    let places: Vec<i64> = starts.map(|(_, place)| place).collect();
+    let last = length(text) + from - length(needle) + 2;
+    let found = match from {
+        0 => None,
+        1.. => places.iter().filter(|&&place| place >= from).nth(nth - 1),
+        _ => places.iter().rev().filter(|&&place| place <= last).nth(nth - 1),
+    };
+    found.copied().unwrap_or(0)
+}
+
+/// Whether Java would parse it as a whole number or a double.
+fn is_java_number(text: &str) -> bool {
+    let trimmed = text.trim_matches(|c| c <= ' ');
+    let unsigned = trimmed.strip_prefix(['+', '-']).unwrap_or(trimmed);
+    let digits = unsigned.strip_suffix(['d', 'D', 'f', 'F']).unwrap_or(unsigned);
+    let is_double =
+        digits.starts_with(|c: char| c.is_ascii_digit() || c == '.') && digits.parse::<f64>().is_ok();
+    is_double
+        || matches!(unsigned, "NaN" | "Infinity")
+        || (!text.is_empty() && text.chars().all(char::is_numeric))
+}
+
+pub fn checked_len(len: i64) -> Result<usize> {
     ensure!(
         len <= MAX_RECORD_BYTES as i64,
         "the text would be longer than the limit of {} MiB",
@@ -71,12 +94,16 @@ pub fn bind(site: &mut Site) -> Bound {
         "IS_DIGIT" => of_text(site.lenient(), Type::Boolean, |text| {
             !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
         }),
-        "MD5" => of_text(site, TEXT, |text| hex(&<md5::Md5 as md5::Digest>::digest(text))),
-        "SHA1" => of_text(site, TEXT, |text| hex(&<sha1::Sha1 as sha1::Digest>::digest(text))),
-        "SHA256" => of_text(site, TEXT, |text| hex(&<sha2::Sha256 as sha2::Digest>::digest(text))),
-        "TO_BASE64" => of_text(site, TEXT, |text| BASE64_STANDARD.encode(text)),
-        "FROM_BASE64" => site.takes(&[TEXT], 0)?.tries(TEXT, |args| {
-            Ok(String::from_utf8_lossy(&BASE64_STANDARD.decode(args[0].text())?).into_owned())
+        "IS_ALPHA" => of_text(site.lenient(), Type::Boolean, |text| {
+            !text.is_empty() && text.chars().all(char::is_alphabetic)
+        }),
+        "IS_DECIMAL" => of_text(site.lenient(), Type::Boolean, is_java_number),
+        "TRANSLATE" => site.takes(&[TEXT, TEXT, TEXT], 0)?.lenient().gives(TEXT, |args| {
+            let translated = |c: char| match args[1].text().chars().position(|own| own == c) {
+                Some(at) => args[2].text().chars().nth(at),
+                None => Some(c),
+            };
+            (!args[0].is_null()).then(|| Datum::Text(args[0].text().chars().filter_map(translated).collect()))
         }),
         "CHR" => site.takes(&[INT], 0)?.gives(TEXT, |args| {
             (args[0].int() >= 0).then(|| char::from(args[0].int() as u8)).into_iter().collect::<String>()
@@ -113,6 +140,12 @@ pub fn bind(site: &mut Site) -> Bound {
             .takes(&[TEXT, TEXT, INT], 1)?
             .default(2, 1_i64, INT)
             .gives(Type::INT, |args| place(args[1].text(), args[0].text(), args[2].int().max(1))),
+        "INSTR" if site.args.len() > 2 => {
+            site.takes(&[TEXT, TEXT, INT, INT], 1)?.default(3, 1_i64, INT).tries(Type::INT, |args| {
+                ensure!(args[3].int() > 0, "INSTR counts the occurrences from 1");
+                Ok(nth_place(args[0].text(), args[1].text(), args[2].int(), args[3].int() as usize))
+            })
+        }
         "INSTR" => {
             site.takes(&[TEXT, TEXT], 0)?.gives(Type::INT, |args| place(args[0].text(), args[1].text(), 1))
         }

@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::{Bound, Site, call, cast};
 use crate::sql::plan::expr::Expr;
 use crate::sql::syntax::{refuse, unit};
-use crate::sql::value::pattern::Pattern;
+use crate::sql::value::pattern::{Found, Pattern};
 use crate::sql::value::time::{self, DAY, HOUR, MILLI, MINUTE, SECOND, zone_named};
 use crate::sql::value::{Datum, Type, decimal};
 
@@ -17,12 +17,16 @@ fn is_span(ty: &Type) -> bool {
     matches!(ty, Type::Interval | Type::Months)
 }
 
+fn simple_reader(pattern: &str) -> Result<Pattern> {
+    Pattern::simple(pattern)?.for_reading()
+}
+
 pub fn bind(site: &mut Site) -> Bound {
     let name = site.name;
     let zone = site.zone.clone();
     let now = |site: &mut Site, ty: Type| {
         let now = site.takes(&[], 0)?.volatile().make(Type::Instant(3), |_| Ok(time::now().into()));
-        cast(now, &ty, false, site.at, &zone).map(Some)
+        cast(now, &ty, false, site.at, site.settings).map(Some)
     };
     match name {
         "+" | "-" | "*" | "NEGATE" if site.args.iter().any(|arg| is_span(&arg.ty)) => shift(site),
@@ -34,32 +38,43 @@ pub fn bind(site: &mut Site) -> Bound {
             site.volatile().gives(Type::BIGINT, |_| time::now() / SECOND)
         }
         "UNIX_TIMESTAMP" => {
-            let pattern =
-                site.takes(&[TEXT, TEXT], 1)?.default(1, USUAL, TEXT).prepare(1, Pattern::simple)?;
-            let seconds = move |local| time::to_instant(local, &zone).div_euclid(SECOND);
+            let pattern = site.takes(&[TEXT, TEXT], 1)?.default(1, USUAL, TEXT).prepare(1, simple_reader)?;
+            let seconds = move |found: Found| match found.offset {
+                Some(offset) => (found.time - offset).div_euclid(SECOND),
+                None => time::to_instant(found.time, &zone).div_euclid(SECOND),
+            };
             site.tries(Type::BIGINT, move |args| {
-                pattern.with(args, |pattern| {
-                    pattern.parse(args[0].text()).map_or(i64::MIN, |(local, _)| seconds(local))
-                })
+                pattern.with(args, |pattern| pattern.parse(args[0].text()).map_or(i64::MIN, &seconds))
             })
         }
         "FROM_UNIXTIME" => {
             for arg in site.args.iter_mut().take(1) {
-                cast(arg.clone(), &Type::BIGINT, false, site.at, &zone).map(|whole| *arg = whole)?;
+                cast(arg.clone(), &Type::BIGINT, false, site.at, site.settings).map(|whole| *arg = whole)?;
             }
             let pattern =
                 site.takes(&[Type::BIGINT, TEXT], 1)?.default(1, USUAL, TEXT).prepare(1, Pattern::simple)?;
             site.tries(TEXT, move |args| {
                 pattern.with(args, |pattern| {
                     let instant = args[0].int().checked_mul(SECOND)?;
-                    Some(pattern.format(time::to_local(instant, &zone)))
+                    Some(pattern.format_instant(instant, &zone))
                 })
             })
         }
         "DATE_FORMAT" => {
             let make = if site.ty(0) == TEXT { Pattern::simple } else { Pattern::new };
             for arg in site.args.iter_mut().take(1).filter(|arg| arg.ty == TEXT) {
-                cast(arg.clone(), &CLOCK, true, site.at, &zone).map(|time| *arg = time)?;
+                cast(arg.clone(), &CLOCK, true, site.at, site.settings).map(|time| *arg = time)?;
+            }
+            let shows_zone = site
+                .args
+                .get(1)
+                .and_then(Expr::as_literal)
+                .is_some_and(|pattern| make(pattern.text()).is_ok_and(|pattern| pattern.shows_zone()));
+            if shows_zone && matches!(site.ty(0), Type::Instant(_)) {
+                let pattern = site.takes(&[Type::Instant(6), TEXT], 0)?.prepare(1, make)?;
+                return site.tries(TEXT, move |args| {
+                    pattern.with(args, |it| it.format_instant(args[0].int(), &zone))
+                });
             }
             let pattern = site.takes(&[CLOCK, TEXT], 0)?.prepare(1, make)?;
             site.tries(TEXT, move |args| pattern.with(args, |pattern| pattern.format(args[0].int())))
@@ -109,16 +124,23 @@ pub fn bind(site: &mut Site) -> Bound {
         "YEAR" | "QUARTER" | "MONTH" | "WEEK" | "DAYOFYEAR" | "DAYOFMONTH" | "DAYOFWEEK" | "HOUR"
         | "MINUTE" | "SECOND" => extract(site, name),
         "FLOOR" | "CEIL" | "CEILING" if site.ty(1) == TEXT => align(site),
+        "OVERLAPS" => overlaps(site),
         "TIMESTAMPADD" => {
             let (ty, count) = unit_in(site.count(3..=3)?, 0)?;
-            let span = call("*", vec![Expr::literal(count, ty), site.args[1].clone()], site.at, &zone)?;
+            let span =
+                call("*", vec![Expr::literal(count, ty), site.args[1].clone()], site.at, site.settings)?;
             let start = if site.ty(2) == Type::Date && count % DAY != 0 && span.ty == Type::Interval {
-                Type::Timestamp(0)
+                Type::Timestamp(if site.is_current() { 6 } else { 0 })
             } else {
                 site.ty(2)
             };
-            call("+", vec![cast(site.args[2].clone(), &start, false, site.at, &zone)?, span], site.at, &zone)
-                .map(Some)
+            call(
+                "+",
+                vec![cast(site.args[2].clone(), &start, false, site.at, site.settings)?, span],
+                site.at,
+                site.settings,
+            )
+            .map(Some)
         }
         "TIMESTAMPDIFF" => {
             let (ty, count) = unit_in(site, 0)?;
@@ -145,12 +167,27 @@ fn instant_of_text(site: &mut Site) -> Bound {
     let zone_name = if site.count(1..=3)?.args.len() == 3 { site.args.pop() } else { None };
     let local = parsed(site, Type::Timestamp(3))?.context("it is bound")?;
     let Some(zone_name) = zone_name else {
-        return Site::new("CAST AS TIMESTAMP_LTZ(3) FROM UTC", vec![local], site.at, &site.zone)
+        return Site::new("CAST AS TIMESTAMP_LTZ(3) FROM UTC", vec![local], site.at, site.settings)
             .gives(Type::Instant(3), |args| args[0].int());
     };
-    let mut site = Site::new("IN ZONE", vec![local, zone_name], site.at, &site.zone);
+    let mut site = Site::new("IN ZONE", vec![local, zone_name], site.at, site.settings);
     let zone = site.takes(&[CLOCK, TEXT], 0)?.prepare(1, zone_named)?;
     site.tries(Type::Instant(3), move |args| zone.with(args, |zone| time::to_instant(args[0].int(), zone)))
+}
+
+/// A span's end may be given as its length, and may come before its start. Spans that touch overlap.
+fn overlaps(site: &mut Site) -> Bound {
+    site.count(4..=4)?;
+    for end in [1, 3] {
+        if is_span(&site.ty(end)) {
+            site.args[end] = call("+", site.args[end - 1..=end].to_vec(), site.at, site.settings)?;
+        }
+    }
+    let is_time = matches!(site.unify()?, Type::Date | Type::Time(_) | Type::Timestamp(_) | Type::Instant(_));
+    site.require(is_time)?.gives(Type::Boolean, |args| {
+        let [a, b, c, d] = [0, 1, 2, 3].map(|at| args[at].int());
+        a.max(b) >= c.min(d) && c.max(d) >= a.min(b)
+    })
 }
 
 fn unit_in(site: &Site, at: usize) -> Result<(Type, i64)> {
@@ -161,17 +198,19 @@ fn unit_in(site: &Site, at: usize) -> Result<(Type, i64)> {
 /// Text that is no time gives NULL.
 fn parsed(site: &mut Site, ty: Type) -> Bound {
     if site.takes(&[TEXT, TEXT], 1)?.args.len() == 1 {
-        return cast(site.args.remove(0), &ty, true, site.at, &site.zone).map(Some);
+        return cast(site.args.remove(0), &ty, true, site.at, site.settings).map(Some);
     }
     let is_date = ty == Type::Date;
-    let pattern = site.prepare(1, if is_date { Pattern::simple } else { Pattern::new })?;
+    let pattern =
+        site.prepare(1, if is_date { simple_reader } else { |text| Pattern::new(text)?.for_reading() })?;
+    let usual = if site.is_current() { time::parse_as_jdbc } else { time::parse };
     site.tries(ty, move |args| {
         let found = pattern.with(args, |pattern| pattern.parse(args[0].text()))?;
         // Flink falls back on the usual spelling.
         let micros = found
-            .filter(|(_, rest)| is_date || rest.is_empty())
-            .map(|found| found.0)
-            .or_else(|| time::parse(args[0].text()).filter(|_| !is_date));
+            .filter(|found| is_date || found.rest.is_empty())
+            .map(|found| found.time)
+            .or_else(|| usual(args[0].text()).filter(|_| !is_date));
         Ok(micros.map(|micros| if is_date { micros.div_euclid(DAY) } else { time::truncate(micros, 3) }))
     })
 }
@@ -234,23 +273,38 @@ fn extract(site: &mut Site, part: &str) -> Bound {
         "MINUTE" => |time| time.rem_euclid(HOUR) / MINUTE,
         "SECOND" => |time| time.rem_euclid(MINUTE) / SECOND,
         "MILLISECOND" => |time| time.rem_euclid(SECOND) / MILLI,
+        "MICROSECOND" => |time| time.rem_euclid(SECOND),
+        "NANOSECOND" => |time| time.rem_euclid(SECOND) * 1000,
+        "DECADE" => |time| time::date(time.div_euclid(DAY)).year / 10,
+        "CENTURY" => |time| (time::date(time.div_euclid(DAY)).year + 99) / 100,
+        "MILLENNIUM" => |time| (time::date(time.div_euclid(DAY)).year + 999) / 1000,
         "EPOCH" => |time| time.div_euclid(SECOND),
         _ => refuse!(site.at, "EXTRACT of {part} is not supported"),
     };
     let name = format!("EXTRACT {part}");
     let is_epoch = part == "EPOCH" && matches!(site.ty(0), Type::Instant(_));
-    let mut site = Site::new(&name, std::mem::take(&mut site.args), site.at, &site.zone);
+    let mut site = Site::new(&name, std::mem::take(&mut site.args), site.at, site.settings);
     site.takes(&[if is_epoch { Type::Instant(6) } else { CLOCK }], 0)?
         .gives(Type::BIGINT, move |args| of(args[0].int()))
 }
 
 fn align(site: &mut Site) -> Bound {
     let ty = site.ty(0);
-    let (kind, count) = unit_in(site, 1)?;
+    let years = [("DECADE", 10), ("CENTURY", 100), ("MILLENNIUM", 1000)];
+    let word = site.constant(1)?;
+    let (kind, count) = match years.iter().find(|(name, _)| *name == word.text()) {
+        Some((_, years)) => (Type::Months, 12 * years),
+        None => unit_in(site, 1)?,
+    };
     let is_floor = site.name == "FLOOR";
     let floor = move |time: i64| {
         let date = time::date(time.div_euclid(DAY));
         match kind {
+            // A century starts with its year 1, and a decade with its year 0.
+            Type::Months if count > 12 => {
+                let into_span = (date.year - i64::from(count > 120)).rem_euclid(count / 12);
+                Some(time::days(date.year - into_span, 1, 1)? * DAY)
+            }
             Type::Months => Some(
                 time::days(date.year, i64::from(date.in_cycle.month() - 1) / count * count + 1, 1)? * DAY,
             ),
@@ -267,5 +321,5 @@ fn align(site: &mut Site) -> Bound {
                 .and_then(|(start, end)| if is_floor || start == args[0].int() { Some(start) } else { end }),
         ))
     });
-    cast(aligned, &ty, false, site.at, &site.zone).map(Some)
+    cast(aligned, &ty, false, site.at, site.settings).map(Some)
 }

@@ -18,6 +18,7 @@ use crate::job::{Emitted, Map, Needs};
 use crate::record::schema::Schema;
 use crate::record::{Bad, Column, Finder, Op, Record, Scanner, Value, excerpt, field};
 use crate::sql::connect::{Flow, TableFilter};
+use crate::sql::external::ProgramFailure;
 use crate::sql::plan::Role;
 use crate::sql::plan::catalog::Table;
 use crate::sql::settings::Settings;
@@ -193,7 +194,9 @@ impl Decoder {
         }
         for &at in &self.computed {
             let Some(computed) = &self.table.computed[at] else { continue };
-            let value = computed.value(&out[start..]).map_err(|error| bad!("{error:#}"))?;
+            let value = computed
+                .value(&out[start..])
+                .map_err(|error| if error.is::<ProgramFailure>() { error } else { bad!("{error:#}") })?;
             out[start + at] = value.into_owned();
         }
         Ok(())

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::sql::plan::catalog::Table;
 use crate::sql::plan::expr::{Expr, Kind};
-use crate::sql::plan::script::Refresh;
+use crate::sql::plan::refresh::Refresh;
 use crate::sql::plan::{Op, Plan};
 use crate::sql::settings::{PLAN_VERSION, PLAN_VERSION_WITHOUT_LENGTHS, Settings};
 

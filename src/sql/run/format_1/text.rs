@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crate::sql::connect::Flow;
 use crate::sql::plan::expr::{Expr, Kind};
-use crate::sql::plan::script::Refresh;
+use crate::sql::plan::refresh::Refresh;
 use crate::sql::plan::{Aggregation, Join, Joining, Op, Plan, Rank, Timing, catalog::Table};
 use crate::sql::syntax::ast::ColumnSource;
 use crate::sql::value::json;
@@ -31,6 +31,7 @@ fn show(value: &Expr, names: &[String]) -> String {
             .collect::<String>()
             .replace("=>", ">="),
         Kind::Case => "CASE".into(),
+        Kind::Choice => "ELT".into(),
         Kind::Coalesce => "COALESCE".into(),
         Kind::Call(callee) => match callee.name_in_format_1() {
             Some(name) => name.to_owned(),
@@ -121,7 +122,7 @@ fn operator(plan: &Plan) -> String {
         }
         Op::Filter(condition) => format!("Filter {}", show(condition, names)),
         Op::Union => "Union".into(),
-        Op::Unnest { list, is_outer: true } => format!("Left unnest {}", show(list, names)),
+        Op::Unnest { list, is_outer: true, .. } => format!("Left unnest {}", show(list, names)),
         Op::Unnest { list, .. } => format!("Unnest {}", show(list, names)),
         Op::Window { time, window, .. } => {
             format!("Window {:?} µs, offset {}, of {}", window.shape, window.offset, show(time, names))
@@ -134,7 +135,7 @@ fn operator(plan: &Plan) -> String {
         }
         Op::Rank(own) => rank(own, names),
         Op::Normalize(key) => format!("Normalize by ({})", list(key.iter().map(|&at| names[at].clone()))),
-        Op::Otherwise(_) => "An operator that format 1 lacks".into(),
+        _ => "An operator that format 1 lacks".into(),
     }
 }
 

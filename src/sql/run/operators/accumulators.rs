@@ -7,7 +7,9 @@ use crate::record::Padded;
 use crate::record::time::Zone;
 use crate::sql::plan::expr::Expr;
 use crate::sql::plan::{Aggregate, Function};
-use crate::sql::run::state::{Bag, Counts, Members, Region, Saving, Sequence, Stored, flagged, unflagged};
+use crate::sql::run::state::{
+    Bag, Counts, Members, Region, Removal, Saving, Sequence, Stored, flagged, unflagged,
+};
 use crate::sql::value::variance::Sums;
 use crate::sql::value::{Datum, Type, cast, codec, decimal, wrap};
 use crate::state::keyed::Member;
@@ -45,6 +47,27 @@ impl Group {
     #[inline]
     fn spilled_bytes(&self) -> usize {
         if self.accumulators.spilled() { self.accumulators.capacity() * size_of::<Accumulator>() } else { 0 }
+    }
+}
+
+impl Group {
+    /// Whether [`Group::carry`] tells all of a group of this one call, from which no row is taken back.
+    pub fn can_carry(call: &Aggregate) -> bool {
+        !call.is_distinct && !matches!(call.function, Function::Gather | Function::Tally)
+    }
+
+    /// Its state as one value. Two are equal if any further rows would give both the same results.
+    pub fn carry(&self, call: &Aggregate) -> Datum {
+        let Some(Accumulator { count, value, .. }) = self.accumulators.first() else { return Datum::Null };
+        let minds_count =
+            matches!(call.function, Function::Count | Function::Avg | Function::Variance { .. });
+        Datum::List([Datum::Int(if minds_count { *count } else { (*count).min(1) }), value.clone()].into())
+    }
+
+    pub fn of_carry(carry: &Datum) -> Group {
+        let [count, value] = carry.list() else { return Group::default() };
+        let accumulator = Accumulator { count: count.int(), value: value.clone(), values: None };
+        Group { accumulators: [accumulator].into(), ..Group::default() }
     }
 }
 
@@ -100,8 +123,8 @@ impl Stored for Group {
 #[derive(Clone)]
 pub struct Aggregates {
     pub calls: Vec<Aggregate>,
-    /// Only then are the values of MIN, MAX and the like kept.
-    may_retract: bool,
+    /// Only if rows may be taken back are the values of MIN, MAX and the like kept.
+    removal: Removal,
     pub zone: Zone,
     /// For each call, the first that has the same filter, and whether the row at hand has passed that.
     filters: Vec<(usize, bool)>,
@@ -124,6 +147,22 @@ impl Accumulator {
             self.count += values.members.settle(region)? as i64;
         }
         Ok(())
+    }
+
+    /// The values that it has gathered or tallied, each with its count.
+    fn listed(&mut self, function: &Function, region: Region, part: usize) -> Result<Vec<(Datum, i64)>> {
+        let mut listed = Vec::new();
+        let mut add = |mut item: &[u8], count| {
+            listed.push((codec::decode(&mut item)?, count));
+            Ok(true)
+        };
+        let values = self.values(region);
+        if *function == Function::Gather {
+            values.arrived.scan(region.part(part + 3), |item| add(item, 1))?;
+        } else {
+            values.ordered.scan(region.part(part + 2), b"", add)?;
+        }
+        Ok(listed)
     }
 
     /// For a variance, to which `change` adds `count` values.
@@ -193,18 +232,27 @@ impl Accumulator {
 
 impl Aggregates {
     pub fn new(calls: &[Aggregate], may_retract: bool, zone: &Zone) -> Aggregates {
+        Aggregates::with(calls, if may_retract { Removal::Latest } else { Removal::Never }, zone)
+    }
+
+    /// For a frame, which rows leave in the order in which they came if it `slides`.
+    pub fn of_frame(calls: &[Aggregate], slides: bool, zone: &Zone) -> Aggregates {
+        Aggregates::with(calls, if slides { Removal::Earliest } else { Removal::Never }, zone)
+    }
+
+    fn with(calls: &[Aggregate], removal: Removal, zone: &Zone) -> Aggregates {
         let first_alike = |(at, call): (usize, &Aggregate)| {
             let is_steady = !call.filter.as_ref().is_some_and(Expr::is_volatile);
             (calls.iter().position(|other| is_steady && other.filter == call.filter).unwrap_or(at), true)
         };
         let filters = calls.iter().enumerate().map(first_alike).collect();
-        Aggregates { calls: calls.to_vec(), may_retract, zone: zone.clone(), filters, encoded: Vec::new() }
+        Aggregates { calls: calls.to_vec(), removal, zone: zone.clone(), filters, encoded: Vec::new() }
     }
 
     /// Even a sum of floats hangs on the order of its terms.
     pub fn mind_order(&self) -> bool {
         self.calls.iter().any(|call| match call.function {
-            Function::Count | Function::Min | Function::Max => false,
+            Function::Count | Function::Min | Function::Max | Function::Tally => false,
             Function::Sum | Function::Avg => !matches!(call.ty, Type::Int(_) | Type::Decimal(..)),
             _ => true,
         })
@@ -222,6 +270,7 @@ impl Aggregates {
     pub fn update(&mut self, group: &mut Group, region: Region, row: &[Datum], weight: i64) -> Result<()> {
         self.prepare(group, region);
         group.rows += weight;
+        let may_retract = self.removal != Removal::Never;
         for (at, (call, accumulator)) in self.calls.iter().zip(&mut group.accumulators).enumerate() {
             let first = self.filters[at].0;
             if let Some(filter) = call.filter.as_ref().filter(|_| first == at) {
@@ -239,12 +288,12 @@ impl Aggregates {
                 }
             };
             if let (Function::Count, &Datum::Int(number), true, false) =
-                (&call.function, value, call.is_distinct, self.may_retract)
+                (&call.function, value, call.is_distinct, may_retract)
             {
                 accumulator.add_distinct_number(region, PARTS * at, number);
-            } else if !value.is_null() && !accumulator.add_if_plain(call, value, weight, self.may_retract) {
+            } else if !value.is_null() && !accumulator.add_if_plain(call, value, weight, may_retract) {
                 let part = (region, PARTS * at);
-                add(call, accumulator, part, (value, weight), self.may_retract, &mut self.encoded)?;
+                add(call, accumulator, part, (value, weight), self.removal, &mut self.encoded)?;
             }
         }
         Ok(())
@@ -268,11 +317,15 @@ impl Aggregates {
                         own,
                         (region, PARTS * at),
                         (&codec::decode(&mut item)?, 1),
-                        false,
+                        Removal::Never,
                         &mut self.encoded,
                     )
                 };
                 other.values(from_region).members.for_each(from_region.part(PARTS * at + 1), each)?;
+            } else if let Function::Gather | Function::Tally = call.function {
+                for (value, count) in other.listed(&call.function, from_region, PARTS * at)? {
+                    add(call, own, (region, PARTS * at), (&value, count), Removal::Never, &mut self.encoded)?;
+                }
             } else if let Function::Variance { .. } = call.function {
                 let added = Sums::load(&other.value, other.count, call.value.ty.scale());
                 own.change_sums(call, other.count, |sums| sums.merge(&added));
@@ -285,6 +338,7 @@ impl Aggregates {
 
     /// Appends the aggregates' values.
     pub fn results(&self, group: &mut Group, region: Region, out: &mut Vec<Datum>) -> Result<()> {
+        self.prepare(group, region);
         for (at, (call, accumulator)) in self.calls.iter().zip(&mut group.accumulators).enumerate() {
             accumulator.settle(region.part(PARTS * at + 1))?;
             out.push(match (&call.function, accumulator.count) {
@@ -321,6 +375,16 @@ impl Aggregates {
                 let variance = Sums::load(sums, count, scale).variance(count, is_sample, scale);
                 of_float(if takes_root { variance.sqrt() } else { variance })?
             }
+            (&Function::ExactSum { is_average }, sums, _) => {
+                of_float(Sums::load(sums, count, 0).sum() / if is_average { count as f64 } else { 1.0 })?
+            }
+            (Function::Gather, ..) => Datum::List(
+                accumulator.listed(&call.function, region, part)?.into_iter().map(|it| it.0).collect(),
+            ),
+            (Function::Tally, ..) => {
+                let tally = accumulator.listed(&call.function, region, part)?.into_iter();
+                Datum::List(tally.flat_map(|(value, count)| [value, count.into()]).collect())
+            }
             (Function::Min | Function::Max, Datum::Null, _) => {
                 let mut first = accumulator
                     .values(region)
@@ -334,7 +398,7 @@ impl Aggregates {
                 accumulator.value.clone()
             }
             (function @ (Function::FirstValue | Function::LastValue | Function::Listagg(_)), ..)
-                if self.may_retract =>
+                if self.removal != Removal::Never =>
             {
                 let most = if let Function::Listagg(_) = function { usize::MAX } else { 1 };
                 let mut values = Vec::new();
@@ -360,11 +424,14 @@ fn add(
     accumulator: &mut Accumulator,
     (region, part): (Region, usize),
     (value, mut weight): (&Datum, i64),
-    may_retract: bool,
+    removal: Removal,
     encoded: &mut Vec<u8>,
 ) -> Result<()> {
     let function = &call.function;
+    let may_retract = removal != Removal::Never;
+    let is_list = matches!(function, Function::Gather | Function::Tally);
     if call.is_distinct
+        || is_list
         || (may_retract && !matches!(function, Function::Count | Function::Sum | Function::Avg))
     {
         encoded.clear();
@@ -397,11 +464,21 @@ fn add(
                 weight,
             )
         }
-        Function::Variance { .. } => {
+        Function::Variance { .. } | Function::ExactSum { .. } => {
             accumulator.change_sums(call, weight, |sums| sums.add(value, weight));
             Ok(())
         }
-        _ if !may_retract => {
+        Function::Tally => {
+            let tally = &mut accumulator.values(region).ordered;
+            if weight > 0 {
+                tally.add(region.part(part + 2), encoded, weight);
+            } else {
+                weight = -tally.remove(region.part(part + 2), encoded, -weight)?;
+            }
+            accumulator.count += weight;
+            Ok(())
+        }
+        _ if !may_retract && !is_list => {
             let text_bytes = accumulator.value.text().len();
             for _ in 0..weight {
                 accumulator.combine(function, value, 1)?;
@@ -431,7 +508,7 @@ fn add(
                 (b"", encoded),
                 weight,
                 *function == Function::LastValue,
-                true,
+                removal,
             )?;
             Ok(())
         }

@@ -44,6 +44,17 @@ impl Grouping {
         }
     }
 
+    pub fn has_rows(&mut self, key: &[u8]) -> Result<bool> {
+        Ok(self.groups.entry(key)?.0.rows > 0)
+    }
+
+    /// Drops a group, and does not take its row back.
+    pub fn forget(&mut self, key: &[u8]) -> Result<()> {
+        self.groups.entry(key)?;
+        self.groups.remove_last();
+        Ok(())
+    }
+
     /// Gives a group's change, if it has one.
     #[inline]
     fn give(&mut self, key: &[u8], earlier: &[u8], out: &mut Out) -> Result<()> {

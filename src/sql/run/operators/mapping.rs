@@ -22,17 +22,20 @@ pub trait Mapper: Send {
     /// Hears that the batch has been mapped.
     fn release(&mut self) {}
 
+    fn hear(&mut self, _watermark: i64) {}
+
     fn matches(&mut self) -> Option<&mut Matches> {
         None
     }
 }
 
-/// A projection, a filter, a union, UNNEST or a window's bounds.
+/// A projection, a filter, a union, UNNEST, a window's bounds or the watermark.
 pub struct Mapping {
     op: Op,
     /// A NULL for each column that it adds.
     nulls: Vec<Datum>,
     zone: Zone,
+    watermark: Datum,
 }
 
 impl Mapping {
@@ -41,6 +44,7 @@ impl Mapping {
             op: plan.op.clone(),
             nulls: vec![Datum::Null; plan.fields.len().saturating_sub(plan.inputs[0].fields.len())],
             zone: zone.clone(),
+            watermark: Datum::Null,
         }
     }
 }
@@ -51,6 +55,12 @@ pub fn last_moment(end: i64, is_zoned: bool, zone: &Zone) -> i64 {
 }
 
 impl Mapper for Mapping {
+    fn hear(&mut self, watermark: i64) {
+        if watermark < i64::MAX {
+            self.watermark = Datum::Int(watermark);
+        }
+    }
+
     #[inline]
     fn map(&mut self, row: &[Datum], weight: i64, out: &mut Rows) -> Result<()> {
         match &self.op {
@@ -66,24 +76,19 @@ impl Mapper for Mapping {
                 }
             }
             Op::Filter(condition) if !condition.holds(row)? => {}
-            Op::Unnest { list, is_outer } => {
+            Op::Watermark => out.push(&[row, std::slice::from_ref(&self.watermark)], weight),
+            Op::Unnest { list, is_outer, is_numbered } => {
                 let items = list.value(row)?;
                 let nulls = &self.nulls[..];
+                let width = nulls.len() - usize::from(*is_numbered);
                 let is_of_rows = matches!((&list.ty, list.ty.item(0)), (Type::Array(_), Type::Row(_)));
-                for item in items.list().chunks(if is_of_rows { 1 } else { nulls.len() }) {
-                    out.push(
-                        &[
-                            row,
-                            if !is_of_rows {
-                                item
-                            } else if item[0].is_null() {
-                                nulls
-                            } else {
-                                item[0].list()
-                            },
-                        ],
-                        weight,
-                    );
+                for (item, number) in items.list().chunks(if is_of_rows { 1 } else { width }).zip(1..) {
+                    let values = match item {
+                        [Datum::List(fields)] if is_of_rows => fields,
+                        _ if is_of_rows => &nulls[..width],
+                        _ => item,
+                    };
+                    out.push(&[row, values, &[Datum::Int(number)][..usize::from(*is_numbered)]], weight);
                 }
                 if *is_outer && items.list().is_empty() {
                     out.push(&[row, nulls], weight);
@@ -126,6 +131,11 @@ impl<M: Mapper + 'static> Operator for M {
         }
         self.release();
         Ok(())
+    }
+
+    fn advance(&mut self, watermark: i64, _: &mut Out) -> Result<i64> {
+        self.hear(watermark);
+        Ok(watermark)
     }
 
     fn matches(&mut self) -> Option<&mut Matches> {
@@ -183,6 +193,11 @@ impl Operator for Remembering {
         }
         self.mapper.release();
         Ok(())
+    }
+
+    fn advance(&mut self, watermark: i64, _: &mut Out) -> Result<i64> {
+        self.mapper.hear(watermark);
+        Ok(watermark)
     }
 
     fn matches(&mut self) -> Option<&mut Matches> {

@@ -6,31 +6,48 @@
 
 mod accumulators;
 mod aggregate;
+mod ask;
+mod early;
+mod file_lookup;
 mod interval;
 mod join;
 mod lookup;
 mod mapping;
+mod markers;
 mod otherwise;
+mod over;
 mod rank;
+mod recognize;
+mod running;
 mod sink;
+mod sort;
 mod temporal;
 mod windows;
 
 pub use aggregate::Grouping;
 use anyhow::Result;
+pub use ask::Ask;
+pub use early::EarlyWindows;
+pub use file_lookup::FileLookUp;
 pub use interval::IntervalJoin;
 pub use join::RegularJoin;
 pub use lookup::LookUp;
 pub use mapping::{Mapper, Mapping, Remembering};
+pub use markers::Markers;
 pub use otherwise::Otherwise;
+pub use over::Revising;
 pub use rank::{Latest, TopN};
+pub use recognize::Recognizing;
+pub use running::Running;
 pub use sink::{Sink, SinkTasks};
+pub use sort::Sorting;
 pub use temporal::TemporalJoin;
 pub use windows::Windows;
 
 use super::graph::Out;
 use super::rows::Slice;
 use super::state::{Keyed, Stored};
+use crate::sql::plan::SortKey;
 use crate::sql::plan::expr::Expr;
 use crate::sql::value::{Datum, codec};
 
@@ -42,6 +59,25 @@ fn encode<'e>(parts: impl IntoIterator<Item = &'e Expr>, row: &[Datum], key: &mu
         match part.at_hand(row) {
             Some(value) => codec::encode(value, key),
             None => codec::encode(&*part.value(row)?, key),
+        }
+    }
+    Ok(())
+}
+
+/// Replaces `order` with bytes that sort as the row does.
+fn order_of(keys: &[SortKey], row: &[Datum], order: &mut Vec<u8>) -> Result<()> {
+    order.clear();
+    for (value, descends, has_nulls_first) in keys {
+        let value = value.value(row)?;
+        let start = order.len();
+        match *value {
+            Datum::Null => order.push(if *has_nulls_first { 0 } else { 0xff }),
+            _ => {
+                codec::encode(&value, order);
+                if *descends {
+                    codec::invert(&mut order[start..]);
+                }
+            }
         }
     }
     Ok(())

@@ -2,32 +2,17 @@
 
 use anyhow::Result;
 
-use super::{encode, prefetch};
+use super::over::Numbers;
+use super::{encode, order_of, prefetch};
 use crate::sql::plan::Rank;
+use crate::sql::plan::over::Numbering;
 use crate::sql::run::graph::{Operator, Out};
 use crate::sql::run::rows::Slice;
-use crate::sql::run::state::{Keyed, Saving, Sequence, Space, State, Stored, flagged, unflagged};
+use crate::sql::run::state::{
+    Keyed, Region, Removal, Saving, Sequence, Space, State, Stored, flagged, unflagged,
+};
 use crate::sql::value::{Datum, codec};
 use crate::state::{Tape, frame};
-
-/// Replaces `order` with bytes that sort as the row does.
-fn order_of(rank: &Rank, row: &[Datum], order: &mut Vec<u8>) -> Result<()> {
-    order.clear();
-    for (value, descends, has_nulls_first) in &rank.order {
-        let value = value.value(row)?;
-        let start = order.len();
-        match *value {
-            Datum::Null => order.push(if *has_nulls_first { 0 } else { 0xff }),
-            _ => {
-                codec::encode(&value, order);
-                if *descends {
-                    codec::invert(&mut order[start..]);
-                }
-            }
-        }
-    }
-    Ok(())
-}
 
 /// Whether a row that sorts by `later` ranks above one that came before it.
 fn displaces(rank: &Rank, later: &[u8], earlier: &[u8]) -> bool {
@@ -65,6 +50,33 @@ impl Stored for Partition {
     }
 }
 
+impl Partition {
+    /// The rows whose numbers are within the limit, each with its number.
+    fn leaders(&self, rank: &Rank, region: Region) -> Result<Vec<(Vec<u8>, i64)>> {
+        let limit = rank.limit.unwrap_or(0);
+        if rank.numbering == Numbering::Row {
+            return Ok(self.rows.first(region.part(1), limit as usize)?.into_iter().zip(1..).collect());
+        }
+        let mut leaders = Vec::new();
+        let mut numbers = Numbers::default();
+        let mut row = Vec::new();
+        let [mut order, mut last_order] = [Vec::new(), Vec::new()];
+        self.rows.scan(region.part(1), |encoded| {
+            row.clear();
+            codec::decode_all(encoded, &mut row)?;
+            order_of(&rank.order, &row, &mut order)?;
+            numbers.count(order == last_order);
+            std::mem::swap(&mut order, &mut last_order);
+            let number = numbers.get(rank.numbering);
+            if number as u64 <= limit {
+                leaders.push((encoded.to_vec(), number));
+            }
+            Ok(number as u64 <= limit)
+        })?;
+        Ok(leaders)
+    }
+}
+
 pub struct TopN {
     rank: Rank,
     limit: usize,
@@ -72,7 +84,7 @@ pub struct TopN {
     /// Whether a partition's rows all come at once, as a closed window's do.
     is_by_window: bool,
     partitions: Keyed<Partition>,
-    /// The keys of the partitions that have changed, each with a frame for each row that was among its first.
+    /// The keys of the partitions that have changed, each with a frame for each row that was among its first, and its number.
     changed: Tape,
 }
 
@@ -91,23 +103,25 @@ impl TopN {
     fn give_change(&mut self, key: &[u8], earlier: &[u8], out: &mut Out) -> Result<()> {
         let (partition, region) = self.partitions.entry(key)?;
         partition.has_changed = false;
-        let old: Vec<_> = frame::iter(earlier).map(|(row, _)| row.to_vec()).collect();
-        let new = partition.rows.first(region.part(1), self.limit)?;
+        let old =
+            frame::iter(earlier).map(|(row, mut number)| Ok((row.to_vec(), codec::decode_int(&mut number)?)));
+        let old: Vec<_> = old.collect::<Result<_>>()?;
+        let new = partition.leaders(&self.rank, region)?;
         if self.is_by_window || partition.len == 0 {
             self.partitions.remove_last();
         }
         // A first result goes out in its order, which shows where a run writes no other.
         if old.is_empty() {
-            for (row, number) in new.iter().zip(1_i64..).skip(self.rank.offset as usize) {
-                give(row, &[self.rank.is_numbered.then_some(number).into()], 1, out)?;
+            for (row, number) in new.iter().skip(self.rank.offset as usize) {
+                give(row, &[self.rank.is_numbered.then_some(*number).into()], 1, out)?;
             }
             return Ok(());
         }
         let mut changes = Vec::new();
         for (rows, weight) in [(&old[..], -1), (&new[..], 1)] {
-            let numbered = rows.iter().zip(1..).skip(self.rank.offset as usize);
+            let numbered = rows.iter().skip(self.rank.offset as usize);
             changes.extend(
-                numbered.map(|(row, number)| ((self.rank.is_numbered.then_some(number), row), weight)),
+                numbered.map(|(row, number)| ((self.rank.is_numbered.then_some(*number), row), weight)),
             );
         }
         changes.sort_unstable();
@@ -133,14 +147,14 @@ impl Operator for TopN {
             let (partition, region) = self.partitions.entry(&key)?;
             if !partition.has_changed {
                 partition.has_changed = true;
-                let first = partition.rows.first(region.part(1), self.limit)?;
+                let leaders = partition.leaders(&self.rank, region)?;
                 self.changed.write(&key, |rows| {
-                    for row in &first {
-                        frame::push(rows, row, b"");
+                    for (row, number) in &leaders {
+                        frame::write(rows, row, |value| codec::encode_int(*number, value));
                     }
                 })?;
             }
-            order_of(&self.rank, row, &mut order)?;
+            order_of(&self.rank.order, row, &mut order)?;
             encoded.clear();
             codec::encode_all(row, &mut encoded);
             let changed = partition.rows.change(
@@ -148,14 +162,22 @@ impl Operator for TopN {
                 (&order, &encoded),
                 weight,
                 self.rank.prefers_later,
-                self.may_retract,
+                if self.may_retract { Removal::Latest } else { Removal::Never },
             )?;
             if changed != weight {
                 out.context.count_unmatched();
             }
             partition.len += changed;
-            if !self.may_retract && partition.len as usize > 2 * self.limit + 8 {
+            let len = partition.len as usize;
+            if self.may_retract || len <= self.limit.saturating_mul(2).saturating_add(8) {
+                continue;
+            }
+            if self.rank.numbering == Numbering::Row {
                 partition.len -= partition.rows.cut(region.part(1), self.limit)?;
+            } else if len.is_power_of_two() {
+                // Any number of rows may tie, so it is not worth looking each time.
+                let kept = partition.leaders(&self.rank, region)?.len();
+                partition.len -= partition.rows.cut(region.part(1), kept)?;
             }
         }
         Ok(())
@@ -282,7 +304,7 @@ impl Latest {
         let mut order = Vec::new();
         for (row, weight) in rows.iter() {
             encode(&self.rank.partition, row, &mut key)?;
-            order_of(&self.rank, row, &mut order)?;
+            order_of(&self.rank.order, row, &mut order)?;
             if let Some(winner) = winner {
                 if weight < 0 || key != winner_key {
                     self.replace(&winner_key, Some((&winner_order, winner)), out)?;
@@ -317,7 +339,7 @@ impl Operator for Latest {
             if weight == 0 {
                 self.truncate(out)?;
             } else if !out.puts_off(&mut self.rows, &key, port, (row, weight))? {
-                order_of(&self.rank, row, &mut order)?;
+                order_of(&self.rank.order, row, &mut order)?;
                 self.replace(&key, (weight > 0).then_some((&order, row)), out)?;
             }
         }

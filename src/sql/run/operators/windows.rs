@@ -10,7 +10,7 @@ use super::encode;
 use super::mapping::last_moment;
 use crate::record::time::Zone;
 use crate::sql::plan::expr::Expr;
-use crate::sql::plan::{Aggregation, Closing, Shape};
+use crate::sql::plan::{Aggregation, Closing, Shape, Window};
 use crate::sql::run::graph::{Context, Operator, Out};
 use crate::sql::run::rows::Slice;
 use crate::sql::run::state::{Key, Keyed, Saving, Space, State, Stored, Timers};
@@ -62,6 +62,12 @@ fn key_of(numbers: &[i64], others: &[u8], key: &mut Vec<u8>) {
         codec::encode_int(number, key);
     }
     key.extend_from_slice(others);
+}
+
+/// The latest end, by the window's own clock, that `watermark` closes.
+pub fn closed_by(watermark: i64, window: &Window, zone: &Zone) -> i64 {
+    let is_zoned = window.is_zoned && watermark < i64::MAX / 2;
+    (if is_zoned { time::to_local(watermark, zone) } else { watermark }).saturating_add(MILLI)
 }
 
 /// The hopping windows that hold the slice which ends at `end`.
@@ -245,11 +251,7 @@ impl Windows {
     }
 
     fn close(&mut self, watermark: i64, out: &mut Out) -> Result<()> {
-        let is_zoned = self.closing.window.is_zoned && watermark < i64::MAX / 2;
-        self.closed = self.closed.max(
-            (if is_zoned { time::to_local(watermark, &self.aggregates.zone) } else { watermark })
-                .saturating_add(MILLI),
-        );
+        self.closed = self.closed.max(closed_by(watermark, &self.closing.window, &self.aggregates.zone));
         while let Some((end, keys)) = self.timers.take_due(self.closed)? {
             for key in keys {
                 let mut others = &key[..];

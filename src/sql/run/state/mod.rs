@@ -8,10 +8,11 @@ mod timers;
 
 use anyhow::Result;
 pub use import::{delete_imported, import};
-pub use sequence::Sequence;
+pub use sequence::{Arrivals, Removal, Sequence};
 pub use timers::Timers;
 
 use crate::sql::value::codec;
+pub(crate) use crate::state::keyed::Scratch;
 pub use crate::state::keyed::{
     Bag, Counts, Key, Keyed, Members, Region, Saving, Space, Spaces, State, Stored,
 };

@@ -10,9 +10,41 @@ use crate::sql::value::codec;
 pub struct Sequence {
     /// Each item is the order, the arrival, the row, and the row's length.
     ordered: Bag,
-    /// Each is a row's hash and its arrival, latest first, so that a retraction can find it.
-    arrivals: Bag,
+    arrivals: Arrivals,
     pub arrived: i64,
+}
+
+/// Which of several equal rows a retraction takes out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Removal {
+    Never,
+    Latest,
+    /// As when a frame slides on.
+    Earliest,
+}
+
+/// Lets a retraction find its row. Each item is a row's hash and its arrival, the next to go first.
+#[derive(Default)]
+pub struct Arrivals(pub Bag);
+
+impl Arrivals {
+    pub fn add(&mut self, region: Region, row: &[u8], arrival: i64, removal: Removal) {
+        if removal != Removal::Never {
+            let mut item = hash(row);
+            codec::encode_int(if removal == Removal::Latest { -arrival } else { arrival }, &mut item);
+            self.0.add(region, &item, 1);
+        }
+    }
+
+    /// The arrival of such a row, which is then forgotten.
+    pub fn take(&mut self, region: Region, row: &[u8]) -> Result<Option<i64>> {
+        let hash = hash(row);
+        let Some(item) = self.0.first(region, &hash)?.filter(|item| item.starts_with(&hash)) else {
+            return Ok(None);
+        };
+        self.0.add(region, &item, -1);
+        Ok(Some(codec::decode_int(&mut &item[hash.len()..])?.abs()))
+    }
 }
 
 fn item(order: &[u8], arrival: i64, row: &[u8]) -> Vec<u8> {
@@ -28,52 +60,44 @@ fn hash(row: &[u8]) -> Vec<u8> {
 }
 
 impl Sequence {
-    /// Says how many rows have come or gone. Only if it `may_remove` can the weight be negative.
+    /// Says how many rows have come or gone. Only with a `removal` can the weight be negative.
     pub fn change(
         &mut self,
         region: Region,
         (order, row): (&[u8], &[u8]),
         weight: i64,
         prefers_later: bool,
-        may_remove: bool,
+        removal: Removal,
     ) -> Result<i64> {
         let index = region.next_part();
         let sign = if prefers_later { -1 } else { 1 };
         for _ in 0..weight {
             self.arrived += 1;
             self.ordered.add(region, &item(order, sign * self.arrived, row), 1);
-            if may_remove {
-                let mut arrival = hash(row);
-                codec::encode_int(-self.arrived, &mut arrival);
-                self.arrivals.add(index, &arrival, 1);
-            }
+            self.arrivals.add(index, row, self.arrived, removal);
         }
         for removed in 0..-weight {
-            let hash = hash(row);
-            let Some(arrival) =
-                self.arrivals.first(index, &hash)?.filter(|arrival| arrival.starts_with(&hash))
-            else {
-                return Ok(-removed);
-            };
-            self.arrivals.add(index, &arrival, -1);
-            self.ordered.add(
-                region,
-                &item(order, -sign * codec::decode_int(&mut &arrival[hash.len()..])?, row),
-                -1,
-            );
+            let Some(arrival) = self.arrivals.take(index, row)? else { return Ok(-removed) };
+            self.ordered.add(region, &item(order, sign * arrival, row), -1);
         }
         Ok(weight)
+    }
+
+    /// Gives the rows in order, until `each` returns false.
+    pub fn scan(&self, region: Region, mut each: impl FnMut(&[u8]) -> Result<bool>) -> Result<()> {
+        self.ordered.scan(region, b"", |item, _| {
+            let (rest, len) = item.split_last_chunk().context("the stored state is damaged")?;
+            each(&rest[rest.len().saturating_sub(u32::from_le_bytes(*len) as usize)..])
+        })
     }
 
     /// The first rows.
     pub fn first(&self, region: Region, count: usize) -> Result<Vec<Vec<u8>>> {
         let mut rows = Vec::new();
-        self.ordered.scan(region, b"", |item, _| {
-            let (rest, len) = item.split_last_chunk().context("the stored state is damaged")?;
-            rows.extend(
-                (rows.len() < count)
-                    .then(|| rest[rest.len().saturating_sub(u32::from_le_bytes(*len) as usize)..].to_vec()),
-            );
+        self.scan(region, |row| {
+            if rows.len() < count {
+                rows.push(row.to_vec());
+            }
             Ok(rows.len() < count)
         })?;
         Ok(rows)
@@ -93,6 +117,6 @@ impl Sequence {
 
     pub fn save_as(&mut self, part: usize, to: &mut Saving) -> Result<()> {
         self.ordered.save_as(part, to)?;
-        self.arrivals.save_as(part + 1, to)
+        self.arrivals.0.save_as(part + 1, to)
     }
 }

@@ -19,7 +19,7 @@ use crate::io::Place;
 use crate::job::Output;
 use crate::record::Op;
 use crate::sql::connect::{Flow, Style};
-use crate::sql::plan::script::Refresh;
+use crate::sql::plan::refresh::Refresh;
 use crate::sql::run::graph::{Operator, Out};
 use crate::sql::run::inbox::Inbox;
 use crate::sql::run::rows::Slice;
@@ -82,7 +82,7 @@ impl Sink {
         let kept =
             |space| Kept::new(space, key.clone().filter(|_| refresh.is_ordered || !refresh.needs_ids()));
         let only_adds = refresh.plan.flow() == Flow::Inserts || refresh.sink.style == Style::Inserts;
-        let is_direct = only_adds && !tasks.waits;
+        let is_direct = (only_adds && !tasks.waits) || refresh.plan.is_sorted();
         Sink {
             emitter: Emitter {
                 writer: Writer::new(refresh),

@@ -11,7 +11,7 @@ use crate::record::time::Zone;
 use crate::record::{FieldStart, Object, Op, Scanner, field, key, write_string};
 use crate::sql::connect::ID;
 use crate::sql::connect::{Flow, Style};
-use crate::sql::plan::script::Refresh;
+use crate::sql::plan::refresh::Refresh;
 use crate::sql::value::{Datum, Type, csv, json, text_of};
 
 /// Where records go: into a draft, which is staged whenever it is large enough.

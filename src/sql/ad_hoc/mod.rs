@@ -1,0 +1,99 @@
+//! Answers one SELECT over tables that nothing declares.
+//!
+//! Each name or address in it gets the declaration that its `survey` finds. From there on it is a script in batch mode.
+
+mod survey;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use anyhow::{Result, bail, ensure};
+
+use super::connect::Style;
+use super::plan::catalog::Catalog;
+use super::plan::script::Script;
+use super::settings::Settings;
+use super::syntax::ast::{self, Column, ColumnSource, Name, Setting, Statement};
+use super::value::Length;
+use super::{refresh, syntax};
+use crate::io::{Address, Place, Stock, alias, check_name};
+use crate::job;
+
+/// Writes the rows that `query` gives to `to`. Errors give their place in it under `name`.
+pub fn answer(name: &str, query: &str, to: Address, plan: job::Plan) -> Result<()> {
+    let zone = plan.settings.zone.clone();
+    let settings = Settings { is_bounded: true, is_batch: true, ..Settings::new(zone) };
+    let statements = syntax::parse(name, query, settings.most_copied())?;
+    let is_question = matches!(&statements[..], [Statement::Insert(insert)] if insert.table.is_none());
+    ensure!(is_question, "{name} takes one SELECT; view-refresh runs other statements");
+
+    let mut catalog = Catalog::new(&plan.settings.home, false);
+    let own_plan = plan.clone();
+    let found = RefCell::new(HashMap::new());
+    catalog.finder = Some(Box::new(move |name| {
+        let key = (name.parts.clone(), name.is_address);
+        if !found.borrow().contains_key(&key) {
+            found.borrow_mut().insert(key.clone(), declaration(name, &own_plan)?);
+        }
+        Ok(found.borrow()[&key].clone())
+    }));
+    let style = if to.is_table() { Style::Changes } else { Style::Inserts };
+    let mut script = Script::plan(statements, catalog, settings, Some(to), false)?;
+    script.last()?.sink.style = style;
+    let plan_by = |_| unreachable!("only a job has an earlier plan");
+    refresh::Run { plan, is_full: false, is_final: false, is_unedited: false, plan_by: &plan_by }
+        .all(&mut script)
+}
+
+/// The address that a name stands for, as it would be typed.
+fn address_of(name: &Name, plan: &job::Plan) -> Result<String> {
+    if name.is_address {
+        return Ok(name.last().to_owned());
+    }
+    let name = name.parts.join(".");
+    let home = &plan.settings.home;
+    if check_name("table", &name).is_ok() {
+        if alias::is_embedded(home, &name)? || alias::load(home, &name)?.is_some() {
+            return Ok(format!("table:{name}"));
+        }
+        if Stock::open(&name, &plan.settings)?.is_some() {
+            return Ok(format!("stream:{name}"));
+        }
+    }
+    bail!("{} has no table or stream {name}; a file or any other address goes in 'quotes'", home.display())
+}
+
+fn declaration(name: &Name, plan: &job::Plan) -> Result<ast::Table> {
+    let text = address_of(name, plan)?;
+    let address = Address::parse(&text)?;
+    ensure!(
+        address.place != Place::Stdio,
+        "an input is read once for its types and again for its rows, so it cannot be a pipe; save it as a file"
+    );
+    let found = survey::of(&address, plan)?;
+    ensure!(!found.columns.is_empty(), "{address} has no rows and no schema, so its columns are not known");
+
+    let at = name.at;
+    let option = |key: &str, value: &str| Setting { key: key.into(), value: value.into(), at };
+    let mut options = vec![option("connector", "rtdw"), option("address", &text)];
+    if !address.is_table() && found.key.is_empty() {
+        options.push(option("changelog-mode", if found.has_changes { "retract" } else { "insert-only" }));
+    }
+    let column = |(name, ty)| Column {
+        name,
+        source: ColumnSource::Physical(ty),
+        length: Length::Any,
+        is_required: false,
+        at,
+    };
+    // Two addresses may differ only in what a message must not show.
+    let own_name = if text == address.to_string() { text } else { format!("{address} at {at}") };
+    let columns = found.columns.into_iter().map(column).collect();
+    Ok(ast::Table {
+        columns,
+        key: found.key,
+        options,
+        is_temporary: true,
+        ..ast::Table::named(Name::of_address(&own_name, at))
+    })
+}

@@ -9,7 +9,7 @@
 #   NAME_processes, an array in the order of starting
 set -euo pipefail
 
-readonly SERVERS=(kafka mysql mariadb redis hbase hdfs s3)
+readonly SERVERS=(kafka registry mysql mariadb redis hbase hdfs s3)
 readonly SILENT_SECONDS=20
 HERE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")/services
 CACHE=$(realpath -m "${RTDW_SERVICES:-${XDG_CACHE_HOME:-$HOME/.cache}/rtdw/services}")
@@ -63,6 +63,7 @@ fi
     source "$HERE/install.sh"
     source "$HERE/process.sh"
     source "$HERE/kafka.sh"
+    source "$HERE/registry.sh"
     source "$HERE/mysql.sh"
     source "$HERE/mariadb.sh"
     source "$HERE/redis.sh"

@@ -3,10 +3,17 @@
 //! Reading: a [`Splitter`] cuts a byte stream into [`Chunk`]s of whole records, which threads decode
 //! apart. Writing: tools fill [`Batch`]es, and an [`Encoder`] turns those into a file's bytes.
 
+pub(crate) mod avro;
 pub mod cdc;
+mod explained;
 pub mod html;
+#[cfg(feature = "kafka")]
+pub(crate) mod message;
+mod parts;
+mod raw;
 mod read;
 mod retype;
+pub(crate) mod times;
 mod wanted;
 mod write;
 
@@ -14,12 +21,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
+pub(crate) use parts::MessageParts;
+pub(crate) use raw::{Charset, RawColumn};
 #[cfg(feature = "columnar")]
 pub(crate) use read::block;
 pub(crate) use read::explain_read_error;
 pub use read::{
-    Chunk, Decoder, Dialect, Layout, Origin, Partition, Piece, Splitter, columnar, container, decode_text,
-    header,
+    Chunk, Decoder, Details, Dialect, Layout, Origin, Partition, Piece, Splitter, columnar, container,
+    decode_text, header,
 };
 pub use retype::{Retyper, Retyping, TypesOption};
 pub use wanted::{Filter, Test, Wanted};
@@ -37,15 +46,22 @@ pub enum Format {
     Hive,
     Parquet,
     Orc,
+    Avro,
+    AvroConfluent,
     CanalJson,
     DebeziumJson,
+    DebeziumAvroConfluent,
     MaxwellJson,
+    OggJson,
     Print,
     Table,
     Excel,
     /// Lines that are not parsed.
     #[value(skip)]
     Raw,
+    /// Flink's `raw`: a line or a message is the value of one column.
+    #[value(skip)]
+    RawValue,
 }
 
 impl Format {
@@ -61,26 +77,49 @@ impl Format {
             "hive" => Some(Format::Hive),
             "parquet" | "parq" => Some(Format::Parquet),
             "orc" => Some(Format::Orc),
+            "avro" => Some(Format::Avro),
             _ => None,
         })
     }
 
     pub fn extension(self) -> &'static str {
         match self {
-            Format::Jsonl | Format::CanalJson | Format::DebeziumJson | Format::MaxwellJson => "jsonl",
+            Format::Jsonl
+            | Format::CanalJson
+            | Format::DebeziumJson
+            | Format::MaxwellJson
+            | Format::OggJson => "jsonl",
+            Format::Avro | Format::AvroConfluent | Format::DebeziumAvroConfluent => "avro",
             Format::Csv | Format::Excel => "csv",
             Format::Tsv => "tsv",
             Format::Hive => "hive",
             Format::Parquet => "parquet",
             Format::Orc => "orc",
-            Format::Print | Format::Table => "txt",
+            Format::Print | Format::Table | Format::RawValue => "txt",
             Format::Raw => "log",
         }
     }
 
     /// Whether each line is a message about changes to a table, rather than a record.
     pub fn is_changes(self) -> bool {
-        matches!(self, Format::CanalJson | Format::DebeziumJson | Format::MaxwellJson)
+        matches!(
+            self,
+            Format::CanalJson
+                | Format::DebeziumJson
+                | Format::DebeziumAvroConfluent
+                | Format::MaxwellJson
+                | Format::OggJson
+        )
+    }
+
+    /// Whether a message names its schema by an id in a schema registry.
+    pub(crate) fn has_registry(self) -> bool {
+        matches!(self, Format::AvroConfluent | Format::DebeziumAvroConfluent)
+    }
+
+    /// Whether a file is written in one go, with its own schema and compression.
+    pub(crate) fn is_binary_file(self) -> bool {
+        matches!(self, Format::Parquet | Format::Orc | Format::Avro)
     }
 
     pub fn is_delimited(self) -> bool {
@@ -134,6 +173,10 @@ pub struct Options {
     pub encoding: Option<&'static encoding_rs::Encoding>,
     pub delimiter: Option<u8>,
     pub unquoted: bool,
+    /// What stands around a cell in place of `"`.
+    pub quote: Option<u8>,
+    /// What makes the next character of a cell plain text.
+    pub escape: Option<u8>,
     /// The cell that is NULL, in place of an empty one and `\N`.
     pub null: Option<String>,
     pub decimal: Option<DecimalMark>,
@@ -158,11 +201,16 @@ pub struct Options {
     pub wanted: Wanted,
     /// Writing: a folder of Parquet files takes columns that its older files lack.
     pub adds_columns: bool,
+    pub avro: avro::Options,
+    /// The column of [`Format::RawValue`].
+    pub raw: Option<RawColumn>,
+    pub parts: MessageParts,
 }
 
 impl Options {
     pub const NAMES: &str = "format, compression, columns, encoding, delimiter, quote, null, decimal, skip, header, \
-        calendar, types, new-columns, tables, dialect, schema, snapshot, placeholder, unavailable";
+        calendar, types, new-columns, tables, dialect, schema, snapshot, placeholder, unavailable, avro-schema, codec, \
+        registry, subject";
 
     /// Takes one `name=value` of an address. False if the name is not a format's option.
     pub fn set(&mut self, name: &str, value: &str) -> Result<bool> {
@@ -196,7 +244,7 @@ impl Options {
                 &[byte] if !b"\"\r\n".contains(&byte) => self.delimiter = Some(byte),
                 _ => bail!("expected one ASCII character, or tab"),
             },
-            _ => return self.changes.set(name, value),
+            _ => return Ok(self.avro.set(name, value)? || self.changes.set(name, value)?),
         }
         Ok(true)
     }

@@ -134,9 +134,18 @@ impl Inputs {
 
     /// The positions of the inputs that have one.
     pub fn positions(&self) -> Result<Positions> {
-        let position =
-            |(id, source): &NamedSource| Ok(source.position()?.map(|position| (id.clone(), position)));
-        self.sources.iter().filter_map(|source| position(source).transpose()).collect()
+        let mut positions = Positions::new();
+        for (id, source) in &self.sources {
+            positions.extend(source.position()?.map(|position| (id.clone(), position)));
+        }
+        for (_, source) in &self.sources {
+            for (id, position) in source.positions_of_parts()? {
+                // With one position for both readers, the one that is behind would lose records.
+                ensure!(!positions.contains_key(&id), "{id} is part of two inputs; name it in only one");
+                positions.insert(id, position);
+            }
+        }
+        Ok(positions)
     }
 
     pub fn describe_position(&self) -> Option<String> {

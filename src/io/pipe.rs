@@ -80,7 +80,11 @@ impl PipeSource {
             "{name}: Parquet and ORC are read from their end, so name a file"
         );
         let is_file = file.metadata()?.is_file();
-        let text = format::decode_text(file, options)?;
+        let text = if options.format == Some(Format::Avro) {
+            Box::new(format::avro::file::Lines::new(Box::new(file), &name))
+        } else {
+            format::decode_text(file, options)?
+        };
         let text = if is_file { text } else { Box::new(Impatient::new(text, self.chunk_bytes)) };
         Ok(Splitter::new(text, name, Vec::new(), true))
     }
@@ -201,9 +205,11 @@ impl PipeSink {
     fn new(name: Option<String>, file: File, options: &Options, writer: &Writer) -> Result<PipeSink> {
         let is_once = *writer == Writer::Once;
         ensure!(
-            is_once || options.format != Some(Format::Parquet),
-            "Parquet cannot be appended to; with --job or --follow, write to a directory"
+            is_once || !options.format.is_some_and(Format::is_binary_file),
+            "{:?} cannot be appended to; with --job or --follow, write to a directory",
+            options.format.unwrap_or_default()
         );
+        options.check_writable_as_file()?;
         let is_terminal = file.is_terminal();
         let outlet = Outlet(Arc::new((file, AtomicBool::new(false))));
         // A single run writes its header or footer even when it has no records.

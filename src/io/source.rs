@@ -26,6 +26,11 @@ pub trait Source: Send {
         Ok(None)
     }
 
+    /// For a source that is made of several inputs, their own positions. A job keeps them beside this one's.
+    fn positions_of_parts(&self) -> Result<Positions> {
+        Ok(Positions::new())
+    }
+
     /// That place, for people.
     fn describe_position(&self) -> Option<String> {
         None

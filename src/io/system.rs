@@ -155,6 +155,7 @@ impl Target {
         );
         let mut target = self.clone();
         target.address.format.zone = Some(settings.zone.clone());
+        target.address.format.avro.load()?;
         let mut sink = address.system().open_sink(&target, writer, settings)?;
         sink.expect(&self.schemas);
         Ok(sink)

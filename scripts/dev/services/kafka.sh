@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Kafka: one KRaft node with a plain listener and a SASL_SSL one.
+# Kafka: one KRaft node with a plain listener, a SASL_SSL one, and one that wants its own certificate from a client.
 #
 # The plain listener and the user rtdw may do anything. The user limited logs in with SCRAM-SHA-512,
 # and may do only what a test's ACLs allow.
@@ -7,6 +7,7 @@
 KAFKA_BROKER=127.0.0.1:$BASE_PORT
 KAFKA_SASL_BROKER=127.0.0.1:$((BASE_PORT + 1))
 KAFKA_CONTROLLER=127.0.0.1:$((BASE_PORT + 2))
+KAFKA_TLS_BROKER=127.0.0.1:$((BASE_PORT + 7))
 KAFKA_SECRET=rtdw-secret
 # shellcheck disable=SC2034 # read by name
 kafka_processes=(broker)
@@ -40,12 +41,12 @@ process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@$KAFKA_CONTROLLER
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://$KAFKA_BROKER,SASL_SSL://$KAFKA_SASL_BROKER,CONTROLLER://$KAFKA_CONTROLLER
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+listeners=PLAINTEXT://$KAFKA_BROKER,SASL_SSL://$KAFKA_SASL_BROKER,SSL://$KAFKA_TLS_BROKER,CONTROLLER://$KAFKA_CONTROLLER
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL,CONTROLLER:PLAINTEXT
 log.dirs=data
 
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
-super.users=User:ANONYMOUS;User:rtdw
+super.users=User:ANONYMOUS;User:rtdw;User:CN=127.0.0.1
 create.topic.policy.class.name=ManagedTopicPolicy
 
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512
@@ -54,6 +55,9 @@ listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.p
 ssl.keystore.type=PKCS12
 ssl.keystore.location=broker.p12
 ssl.keystore.password=$KAFKA_SECRET
+listener.name.ssl.ssl.client.auth=required
+listener.name.ssl.ssl.truststore.type=PEM
+listener.name.ssl.ssl.truststore.location=ca.pem
 
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=2
@@ -108,5 +112,6 @@ kafka_answers() (
 kafka_exports() {
     export_line RTDW_TEST_KAFKA "kafka://$KAFKA_BROKER"
     export_line RTDW_TEST_KAFKA_SASL "kafka://$KAFKA_SASL_BROKER"
+    export_line RTDW_TEST_KAFKA_TLS "kafka://$KAFKA_TLS_BROKER"
     export_line RTDW_TEST_KAFKA_CA "$PWD/ca.pem"
 }

@@ -6,11 +6,11 @@ use serde_json::Value as Json;
 use super::encoding::{Encoding, Encodings, MICROSECOND, MILLISECOND};
 use super::options::SchemaUse;
 use super::read::{Context, Source, epoch_time, nested, not_of_format, text, value};
-use super::write::{Action, Change, columns};
+use super::write::{Action, Change, write_rows};
 use super::{column_field, ddl, placeholder};
 use crate::bad;
 use crate::record::schema::{DataType, Field, MAX_PRECISION, Schema, Type};
-use crate::record::{Object, Op, Record};
+use crate::record::{Object, Op, Record, field};
 
 pub(super) fn read(wrapper: &Record, context: &mut Context, out: &mut Vec<u8>) -> Result<()> {
     let schema = nested(wrapper, "schema")?.unwrap_or("{}");
@@ -26,6 +26,8 @@ pub(super) fn read(wrapper: &Record, context: &mut Context, out: &mut Vec<u8>) -
     // Some versions give a snapshot's rows the time 0.
     let time = [&origin, &message].iter().find_map(|of| epoch_time(of, "ts_ms").filter(|&time| time > 0));
     let op = match &*text(&message, "op") {
+        // This is how an update ends in Avro.
+        "c" if text(&message, field::OP) == "+U" => Op::UpdateAfter,
         "c" | "r" => Op::Insert,
         "u" => Op::UpdateAfter,
         "d" => Op::Delete,
@@ -69,29 +71,12 @@ pub(super) fn read(wrapper: &Record, context: &mut Context, out: &mut Vec<u8>) -
     let before = nested(&message, "before")?.map(|json| before_scanner.scan(json)).transpose()?;
     let after = nested(&message, "after")?.map(|json| after_scanner.scan(json)).transpose()?;
     if !before.iter().chain(&after).any(|row| options.placeholder().is_in(row)) {
-        return read_rows(&source, op, before, after, &types, out);
+        return source.rows(op, before, after, &types, out);
     }
     let (before, after) = placeholder::resolve(before.as_ref(), after.as_ref(), options)?;
     let before = before.as_ref().map(|json| before_scanner.scan_bytes(json)).transpose()?;
     let after = after.as_ref().map(|json| after_scanner.scan_bytes(json)).transpose()?;
-    read_rows(&source, op, before, after, &types, out)
-}
-
-fn read_rows(
-    source: &Source,
-    op: Op,
-    before: Option<Record>,
-    after: Option<Record>,
-    types: &Encodings,
-    out: &mut Vec<u8>,
-) -> Result<()> {
-    match (op, before, after) {
-        (Op::Truncate, ..) => source.truncate(out),
-        (Op::Insert, _, Some(row)) | (Op::Delete, Some(row), _) => source.row(op, &row, types, out),
-        (Op::UpdateAfter, before, Some(after)) => source.replace(before.as_ref(), &after, types, out),
-        (Op::Delete, ..) => Err(bad!("the delete has no \"before\" row")),
-        _ => Err(bad!("the change has no \"after\" row")),
-    }
+    source.rows(op, before, after, &types, out)
 }
 
 fn types(schema: &str) -> Result<Encodings> {
@@ -166,23 +151,14 @@ fn data_type(column: &Json, encoding: &Encoding) -> Option<DataType> {
 
 pub(super) fn write(change: &Change, message: &mut Object) {
     let is_snapshot = matches!(change.action, Action::Insert) && change.row.is_snapshot_row();
-    let (op, before, after) = match change.action {
-        Action::Insert => (if is_snapshot { "r" } else { "c" }, None, Some(change.row)),
-        // Flink refuses an update without its earlier row.
-        Action::Update(before) => ("u", before.or(Some(change.row)), Some(change.row)),
-        Action::Delete => ("d", Some(change.row), None),
-        Action::Truncate | Action::Ddl => ("t", None, None),
+    let op = match change.action {
+        Action::Insert if is_snapshot => "r",
+        Action::Insert => "c",
+        Action::Update(_) => "u",
+        Action::Delete => "d",
+        Action::Truncate | Action::Ddl => "t",
     };
-    for (name, row) in [("before", before), ("after", after)] {
-        match row {
-            Some(row) => Object::write(message.named(name), |object| {
-                for (name, value) in columns(row) {
-                    object.value(name, value);
-                }
-            }),
-            None => message.json(name, "null"),
-        }
-    }
+    write_rows(change, message);
     Object::write(message.named("source"), |source| {
         source.text("connector", "rtdw");
         source.integer("ts_ms", change.time);

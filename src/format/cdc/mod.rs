@@ -1,4 +1,4 @@
-//! The change messages of Canal, Debezium and Maxwell.
+//! The change messages of Canal, Debezium, Maxwell and Oracle GoldenGate.
 //!
 //! Reading turns each message into any number of ordinary records, and writing turns records back.
 //! Two fields of our own ride in a message, where other readers ignore them: `_pos`, and `"_op":"+U"`
@@ -13,6 +13,7 @@ mod described;
 mod encoding;
 mod maxwell;
 mod namespaces;
+mod ogg;
 mod options;
 mod placeholder;
 mod read;

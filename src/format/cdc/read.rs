@@ -1,4 +1,4 @@
-//! What reading the three formats shares: one message in, whole records out.
+//! What reading the formats shares: one message in, whole records out.
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 
 use super::described::Described;
 use super::encoding::Encodings;
-use super::{DB, INGESTED, Namespaces, Options, POS, TABLE, TS, canal, column_field, debezium, maxwell};
+use super::{DB, INGESTED, Namespaces, Options, POS, TABLE, TS, canal, column_field, debezium, maxwell, ogg};
 use crate::bad;
 use crate::format::Format;
 use crate::record::schema::Schemas;
@@ -64,6 +64,7 @@ impl<'a> MessageReader<'a> {
         let read = match self.format {
             Format::CanalJson => canal::read,
             Format::DebeziumJson => debezium::read,
+            Format::OggJson => ogg::read,
             _ => maxwell::read,
         };
         read(&message, &mut self.context, out).inspect_err(|_| out.truncate(start))
@@ -185,6 +186,24 @@ impl<'a> Source<'a> {
 
     pub fn row(&self, op: Op, row: &Record, types: &Encodings, out: &mut Vec<u8>) -> Result<()> {
         self.write(op, row.own_fields(), types, out)
+    }
+
+    /// For a message that has whole rows before and after its change.
+    pub fn rows(
+        &self,
+        op: Op,
+        before: Option<Record>,
+        after: Option<Record>,
+        types: &Encodings,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        match (op, before, after) {
+            (Op::Truncate, ..) => self.truncate(out),
+            (Op::Insert, _, Some(row)) | (Op::Delete, Some(row), _) => self.row(op, &row, types, out),
+            (Op::UpdateAfter, before, Some(after)) => self.replace(before.as_ref(), &after, types, out),
+            (Op::Delete, ..) => Err(bad!("the delete has no \"before\" row")),
+            _ => Err(bad!("the change has no \"after\" row")),
+        }
     }
 
     /// `old` is all that is known of the earlier row. Without it, this is an upsert.

@@ -1,4 +1,4 @@
-//! What writing the three formats shares: a `-U` and its `+U` become one message.
+//! What writing the formats shares: a `-U` and its `+U` become one message.
 
 use std::borrow::Cow;
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::declared::{Declarations, TableTypes};
 use super::read::text;
-use super::{DB, POS, TABLE, TS, canal, debezium, is_envelope, maxwell};
+use super::{DB, POS, TABLE, TS, canal, debezium, is_envelope, maxwell, ogg};
 use crate::bad;
 use crate::format::{Format, Options, Shape};
 use crate::record::key::{self, DeclaredKey};
@@ -37,6 +37,27 @@ pub(super) struct Change<'a> {
 
 pub(super) fn columns<'a>(row: &Record<'a>) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
     row.fields().filter(|(name, _)| !is_envelope(name))
+}
+
+/// Writes the fields `before` and `after`, each a whole row or null.
+pub(super) fn write_rows(change: &Change, message: &mut Object) {
+    let (before, after) = match change.action {
+        Action::Insert => (None, Some(change.row)),
+        // Flink refuses an update without its earlier row.
+        Action::Update(before) => (before.or(Some(change.row)), Some(change.row)),
+        Action::Delete => (Some(change.row), None),
+        Action::Truncate | Action::Ddl => (None, None),
+    };
+    for (name, row) in [("before", before), ("after", after)] {
+        match row {
+            Some(row) => Object::write(message.named(name), |object| {
+                for (name, value) in columns(row) {
+                    object.value(name, value);
+                }
+            }),
+            None => message.json(name, "null"),
+        }
+    }
 }
 
 impl<'a> Change<'a> {
@@ -73,10 +94,14 @@ struct Speller {
 }
 
 impl Writer {
-    /// `None` unless `format` is one of change messages.
+    /// `None` unless `format` is one of change messages in JSON.
     pub fn new(format: Format) -> Option<Writer> {
         let speller = Speller::new(format);
-        format.is_changes().then(|| Writer { speller, held: Vec::new(), scanner: Scanner::default() })
+        (format.is_changes() && !format.has_registry()).then(|| Writer {
+            speller,
+            held: Vec::new(),
+            scanner: Scanner::default(),
+        })
     }
 
     /// Takes the next line that [`Checked`] has made, and gives `send` each message that is now whole, without a
@@ -167,6 +192,7 @@ impl Speller {
             match self.format {
                 Format::CanalJson => canal::write(&change, message),
                 Format::DebeziumJson => debezium::write(&change, message),
+                Format::OggJson => ogg::write(&change, message),
                 _ => maxwell::write(&change, message),
             }
             if let Action::Update(None) = action {

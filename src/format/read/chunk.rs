@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::block::Block;
 use super::delimited::{Dialect, Row};
 use super::messages::Unpacked;
-use super::piece::{Piece, utf8};
+use super::piece::{Piece, unreadable, utf8};
 use crate::bad;
-use crate::format::{Format, Options, Retyper, Retyping, cdc};
+use crate::format::{Format, Options, RawColumn, Retyper, Retyping, cdc};
 use crate::record::schema::Schemas;
 use crate::record::{Folder, MAX_RECORD_BYTES, Record, Scanner};
 
@@ -21,6 +21,8 @@ pub enum Layout {
     Delimited(Dialect),
     /// One change message a line, which holds any number of records.
     Messages(Format, cdc::Options),
+    /// Each line is the value of one column, even an empty one.
+    Values(RawColumn),
     /// No lines at all: the rows are in the chunk's block.
     Columns,
 }
@@ -30,6 +32,10 @@ impl Layout {
     pub fn of_lines(options: &Options) -> Result<Layout> {
         options.changes.check(options.format)?;
         anyhow::ensure!(!options.adds_columns, "?new-columns= is for writing a folder of Parquet files");
+        options.avro.check_for_file(options.format, false)?;
+        if let Some(column) = &options.raw {
+            return Ok(Layout::Values(column.clone()));
+        }
         if let Some(format) = options.format.filter(|format| format.is_changes()) {
             return Ok(Layout::Messages(format, options.changes.clone()));
         }
@@ -64,6 +70,8 @@ pub struct Chunk {
     pub first_line: u64,
     /// Set if the lines are messages of one partition. Their numbers are then offsets.
     pub partition: Option<Partition>,
+    /// Set if the records are a file's: its size, and when it was modified, in epoch milliseconds.
+    pub(crate) file: Option<(u64, i64)>,
     /// For a source that joins several others, and must tell their chunks apart.
     pub tag: usize,
     /// Whether the job had read these records before it was rewound.
@@ -97,6 +105,19 @@ pub struct Partition {
     pub number: i32,
     /// Each message's offset and time, in epoch milliseconds.
     pub times: Vec<(u64, i64)>,
+    pub topic: String,
+    /// One for each of `times`, if the reader has asked for them.
+    pub details: Vec<Details>,
+}
+
+/// What a message has beside its value and its time.
+pub struct Details {
+    /// Its key as a JSON object, or else why that cannot be read.
+    pub key: Option<Result<String, String>>,
+    pub headers: Vec<(String, Option<Vec<u8>>)>,
+    /// As Kafka names it: `CreateTime`, `LogAppendTime` or `NoTimestampType`.
+    pub time_type: &'static str,
+    pub leader_epoch: Option<i32>,
 }
 
 impl Chunk {
@@ -136,6 +157,7 @@ impl Chunk {
     pub(super) fn begin(&mut self, origin: &Arc<Origin>) {
         self.unpacked.take();
         self.partition = None;
+        self.file = None;
         self.overlong = None;
         self.block = None;
         self.retyping = None;
@@ -219,6 +241,7 @@ impl Chunk {
             bytes: if self.overlong == Some(Overlong::Rest) { &[] } else { self.bytes() },
             terminator: self.origin.layout.terminator(),
             quoting: dialect.filter(|dialect| dialect.has_quotes(self.bytes())),
+            keeps_blanks: matches!(self.origin.layout, Layout::Values(_)),
             start: 0,
             line: self.first_line,
             index: 0,
@@ -234,6 +257,7 @@ struct Rows<'a> {
     terminator: u8,
     /// Set if a row may have several lines.
     quoting: Option<&'a Dialect>,
+    keeps_blanks: bool,
     start: usize,
     line: u64,
     index: usize,
@@ -271,7 +295,7 @@ impl Iterator for Rows<'_> {
             let line = self.line;
             self.start = start + len + 1;
             self.line = line + lines;
-            if !record.trim_ascii_start().is_empty() {
+            if !record.trim_ascii_start().is_empty() || self.keeps_blanks {
                 self.index += 1;
                 return Some(Piece { line, range: start..start + record.len(), index: self.index - 1 });
             }
@@ -337,6 +361,9 @@ fn decode_line<'a>(
     row: &'a mut Row,
 ) -> Result<Option<Record<'a>>> {
     chunk.check_length()?;
+    if let Layout::Values(column) = &chunk.origin.layout {
+        return decode_value(column, &chunk.bytes()[piece.range.clone()], scanner, &mut row.json).map(Some);
+    }
     let whole = |bytes| utf8(bytes).map(|text| (text, text.len()));
     let (onward, len) = match (chunk.unpacked(), text) {
         (Some(unpacked), _) => whole(unpacked.json(piece)?)?,
@@ -347,6 +374,18 @@ fn decode_line<'a>(
         Layout::Delimited(dialect) => dialect.decode(onward, len, row),
         _ => Ok(Some(scanner.scan_start(onward, len).map_err(|error| advise(error, &onward[..len]))?)),
     }
+}
+
+#[inline(never)]
+fn decode_value<'a>(
+    column: &RawColumn,
+    line: &[u8],
+    scanner: &'a mut Scanner,
+    json: &'a mut Vec<u8>,
+) -> Result<Record<'a>> {
+    json.clear();
+    column.decode(Some(line), json)?;
+    scanner.scan_bytes(json)
 }
 
 #[cold]
@@ -366,6 +405,9 @@ pub(super) fn without_returns(mut line: &[u8]) -> &[u8] {
 /// Adds the likely cure to the error for a line that is not a JSON object.
 #[cold]
 fn advise(error: anyhow::Error, line: &str) -> anyhow::Error {
+    if let Some(cause) = unreadable(line.as_bytes()) {
+        return cause;
+    }
     let advice = match line.trim_ascii().as_bytes() {
         [b'[', ..] | b"{" => "JSON Lines has one whole object a line; convert with jq -c '.[]' or jq -c .",
         [b'{', ..] => return error,

@@ -8,7 +8,6 @@ use std::sync::atomic::AtomicBool;
 use anyhow::Result;
 
 use super::comma_number::{CommaNumber, GROUPING};
-use super::row_end::closing_quote;
 use crate::bad;
 use crate::format::DecimalMark;
 use crate::record::{Cell, Kind, MAX_FIELDS, Record, Span, excerpt, simd};
@@ -18,6 +17,9 @@ pub struct Dialect {
     pub delimiter: u8,
     pub(super) terminator: u8,
     pub(super) quoted: bool,
+    pub(super) quote: u8,
+    /// Makes the next character plain text, inside quotes and outside.
+    pub(super) escape: Option<u8>,
     /// Spaces around cells are layout, as in `a, b, c`.
     pub(super) padded: bool,
     /// An empty cell is empty text.
@@ -48,6 +50,8 @@ pub struct Row {
     cells: Vec<Cell>,
     /// The cells, when they are not plain slices of the row.
     rewritten: String,
+    /// The record of a line that is one raw value.
+    pub(super) json: Vec<u8>,
 }
 
 impl Dialect {
@@ -58,6 +62,8 @@ impl Dialect {
             delimiter,
             terminator,
             quoted,
+            quote: b'"',
+            escape: None,
             padded: false,
             hive: false,
             short_rows: false,
@@ -113,6 +119,20 @@ impl Dialect {
         Ok(Some(Record::from_row(values, &self.header, &row.cells, self.has_marks)))
     }
 
+    /// Appends a message that is one row as a JSON object, unless there is nothing in it.
+    #[cfg(feature = "kafka")]
+    pub(in crate::format) fn write_json(&self, message: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let text = super::piece::utf8(message)?;
+        let text = text.strip_suffix('\n').unwrap_or(text).trim_end_matches('\r');
+        if self.first_row(text.as_bytes()).0 < text.len() {
+            return Err(bad!("the message is not one row: {}", excerpt(text)));
+        }
+        if let Some(record) = self.decode(text, text.len(), &mut Row::default())? {
+            crate::record::Object::write(out, |object| object.record(&record));
+        }
+        Ok(())
+    }
+
     #[inline(never)]
     fn kind(&self, cell: &[u8]) -> Kind {
         let is_null = match &self.null {
@@ -127,6 +147,9 @@ impl Dialect {
         if self.padded || self.decimal != Some(DecimalMark::Point) || len < self.names.len() {
             return None;
         }
+        if self.escape.is_some_and(|escape| onward[..len].contains(&escape)) {
+            return None;
+        }
         if cells.len() != self.names.len() {
             cells.resize(self.names.len(), Cell::default());
         }
@@ -138,7 +161,7 @@ impl Dialect {
             let end = delimiters.next_before(len);
             let text = onward.get(start..end)?;
             let kind = match text {
-                [b'"', ..] if self.quoted => return None,
+                [first, ..] if *first == self.quote && self.quoted => return None,
                 [first, ..] if Some(*first) != null_start => Kind::Text,
                 _ => self.kind(text),
             };
@@ -177,11 +200,11 @@ impl Dialect {
                 return Err(bad!("the row has more than the limit of {MAX_FIELDS} fields"));
             }
             let start = row.rewritten.len();
-            let quoted = self.quoted && text.starts_with('"');
-            let after_quote = if quoted { unquote(text, &mut row.rewritten)? } else { text };
-            let end = simd::find_byte(after_quote.as_bytes(), 0, self.delimiter);
+            let quoted = self.quoted && text.starts_with(char::from(self.quote));
+            let after_quote = if quoted { self.unquote(text, &mut row.rewritten)? } else { text };
+            let end = self.find_unescaped(after_quote.as_bytes(), 0, self.delimiter);
             if !quoted {
-                row.rewritten.push_str(unpad(&after_quote[..end]));
+                self.unescape(unpad(&after_quote[..end]), false, &mut row.rewritten);
             } else if !after_quote[..end].trim_ascii().is_empty() {
                 return Err(bad!(
                     "text follows a closing quote; if quotes are plain text here, add ?quote=none to the address: {}",
@@ -245,21 +268,37 @@ impl Dialect {
             }
         }
     }
-}
 
-/// Appends the inside of the quoted cell that `text` starts with, and returns what follows it.
-fn unquote<'a>(text: &'a str, out: &mut String) -> Result<&'a str> {
-    let Some(close) = closing_quote(text.as_bytes(), 1) else {
-        return Err(bad!(
-            "a quote never closes; the file may be cut short, or need ?quote=none: {}",
-            excerpt(text)
-        ));
-    };
-    let mut inside = &text[1..close];
-    while let Some(quote) = memchr::memchr(b'"', inside.as_bytes()) {
-        out.push_str(&inside[..=quote]);
-        inside = &inside[quote + 2..];
+    /// Appends the inside of the quoted cell that `text` starts with, and returns what follows it.
+    fn unquote<'a>(&self, text: &'a str, out: &mut String) -> Result<&'a str> {
+        let Some(close) = self.closing_quote(text.as_bytes(), 1) else {
+            return Err(bad!(
+                "a quote never closes; the file may be cut short, or need ?quote=none: {}",
+                excerpt(text)
+            ));
+        };
+        self.unescape(&text[1..close], true, out);
+        Ok(&text[close + 1..])
     }
-    out.push_str(inside);
-    Ok(&text[close + 1..])
+
+    /// Appends a cell without its escapes, which are those of Flink's CSV library. Inside quotes, a quote is doubled.
+    #[inline]
+    fn unescape(&self, mut cell: &str, is_quoted: bool, out: &mut String) {
+        let quote = Some(self.quote).filter(|_| is_quoted);
+        if let (Some(one), Some(other)) = (quote.or(self.escape), self.escape.or(quote)) {
+            while let Some(at) = memchr::memchr2(one, other, cell.as_bytes()) {
+                let Some(next) = cell[at + 1..].chars().next() else { break };
+                out.push_str(&cell[..at]);
+                out.push(match next {
+                    '0' => '\0',
+                    'n' => '\n',
+                    'r' => '\r',
+                    't' => '\t',
+                    plain => plain,
+                });
+                cell = &cell[at + 1 + next.len_utf8()..];
+            }
+        }
+        out.push_str(cell);
+    }
 }

@@ -66,7 +66,9 @@ pub fn find(head: &[u8], format: Format, options: &Options) -> Result<Option<Hea
         start += 6;
     }
     let candidates = delimiters.into_iter().map(|delimiter| {
-        let dialect = Dialect::new(delimiter, terminator, !options.unquoted);
+        let mut dialect = Dialect::new(delimiter, terminator, !options.unquoted);
+        dialect.quote = options.quote.unwrap_or(dialect.quote);
+        dialect.escape = options.escape;
         let rows = sample(&Dialect { padded: true, ..dialect.clone() }, head, start);
         (dialect, rows)
     });

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::piece::{Piece, utf8};
+use super::piece::{Piece, unreadable, utf8};
 use crate::bad;
 use crate::format::cdc;
 use crate::record::schema::Schemas;
@@ -31,7 +31,7 @@ impl Unpacked {
             let read = utf8(&bytes[message.range.clone()]).and_then(|text| reader.read(text, &mut lines));
             let mut add = |record| records.push((Piece { index: records.len(), ..message.clone() }, record));
             if let Err(error) = read {
-                add(Err(error.to_string()));
+                add(Err(unreadable(&bytes[message.range.clone()]).unwrap_or(error).to_string()));
             }
             while let Some(len) = memchr::memchr(b'\n', &lines[start..]) {
                 add(Ok(start..start + len));

@@ -20,11 +20,14 @@ mod split;
 use std::io::{self, Read};
 
 use anyhow::{Result, anyhow};
-pub use chunk::{Chunk, Decoder, Layout, Origin, Partition};
+pub use chunk::{Chunk, Decoder, Details, Layout, Origin, Partition};
 pub use delimited::Dialect;
 pub use piece::Piece;
+#[cfg(feature = "kafka")]
+pub(super) use piece::{UNREADABLE, unreadable};
 pub use split::Splitter;
 
+use super::explained::Explained;
 use super::{Compression, Options};
 
 /// Decompresses `bytes` and turns them into UTF-8 without a byte-order mark.
@@ -39,18 +42,6 @@ pub fn decode_text(bytes: impl Read + Send + 'static, options: &Options) -> Resu
         text.encoding(options.encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes),
     ))
 }
-
-/// An error in reading text that already names the file, the cause and the cure.
-#[derive(Debug)]
-struct Explained(String);
-
-impl std::fmt::Display for Explained {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Explained {}
 
 /// Says why the text of the file `name` could not be read.
 pub(crate) fn explain_read_error(name: &str, error: &io::Error) -> anyhow::Error {

@@ -23,7 +23,9 @@ enum RowEnd {
 
 impl Dialect {
     pub(super) fn has_quotes(&self, bytes: &[u8]) -> bool {
-        self.quoted && memchr::memchr(b'"', bytes).is_some()
+        let has = |byte| memchr::memchr(byte, bytes).is_some();
+        // An escape, too, may hide a line end.
+        (self.quoted && has(self.quote)) || self.escape.is_some_and(has)
     }
 
     /// The length of the first row without its line end, and its number of lines. Nothing follows `bytes`.
@@ -101,17 +103,26 @@ impl Dialect {
 
     #[inline]
     fn row_end(&self, bytes: &[u8]) -> RowEnd {
-        let quote = if self.quoted { b'"' } else { self.terminator };
+        let quote = if self.quoted { self.quote } else { self.terminator };
+        let escape = self.escape.unwrap_or(self.terminator);
+        // Behind the last character that was escaped. Such a one is no separator.
+        let mut behind_escape = usize::MAX;
         let mut at = 0;
         let mut lines = 1;
-        while let Some(ahead) = memchr::memchr2(self.terminator, quote, &bytes[at..]) {
+        while let Some(ahead) = memchr::memchr3(self.terminator, quote, escape, &bytes[at..]) {
             at += ahead;
             if bytes[at] == self.terminator {
                 return RowEnd::At(at, lines);
             }
+            if bytes[at] == escape {
+                lines += u64::from(bytes.get(at + 1) == Some(&self.terminator));
+                at = bytes.len().min(at + 2);
+                behind_escape = at;
+                continue;
+            }
             let before = bytes[..at].iter().rfind(|&&byte| !(self.padded && byte == b' '));
-            if before.is_none_or(|&byte| byte == self.delimiter) {
-                let Some(close) = closing_quote(bytes, at + 1) else { return RowEnd::InQuote };
+            if at != behind_escape && before.is_none_or(|&byte| byte == self.delimiter) {
+                let Some(close) = self.closing_quote(bytes, at + 1) else { return RowEnd::InQuote };
                 lines += bytes[at..close].iter().filter(|&&byte| byte == self.terminator).count() as u64;
                 if lines > 1 && self.starts_with_text(&bytes[close + 1..]) {
                     // This quote belongs to a later row.
@@ -129,16 +140,26 @@ impl Dialect {
         let mut cell = bytes.iter().take_while(|&&byte| byte != self.delimiter && byte != self.terminator);
         cell.any(|byte| !byte.is_ascii_whitespace())
     }
-}
 
-#[inline]
-pub(super) fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
-    loop {
-        at = simd::find_byte(bytes, at, b'"');
-        bytes.get(at)?;
-        if bytes.get(at + 1) != Some(&b'"') {
-            return Some(at);
+    #[inline]
+    pub(super) fn closing_quote(&self, bytes: &[u8], mut at: usize) -> Option<usize> {
+        loop {
+            at = self.find_unescaped(bytes, at, self.quote);
+            bytes.get(at)?;
+            if bytes.get(at + 1) != Some(&self.quote) {
+                return Some(at);
+            }
+            at += 2;
         }
-        at += 2;
+    }
+
+    /// The first place from `at` on that has `byte` with no escape before it, or else the end.
+    #[inline]
+    pub(super) fn find_unescaped(&self, bytes: &[u8], mut at: usize, byte: u8) -> usize {
+        let Some(escape) = self.escape else { return simd::find_byte(bytes, at, byte) };
+        while at < bytes.len() && bytes[at] != byte {
+            at += if bytes[at] == escape { 2 } else { 1 };
+        }
+        at.min(bytes.len())
     }
 }

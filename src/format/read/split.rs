@@ -89,6 +89,18 @@ impl Splitter {
         Ok(true)
     }
 
+    /// Says which columns the records have, where the file tells that outside its text.
+    pub(crate) fn describe(&mut self, mut schema: Schema) {
+        let Origin { name, folders, .. } = &*self.origin;
+        for folder in folders {
+            if schema.field(&folder.name).is_none() {
+                schema.fields.push(Field::untyped(&folder.name));
+            }
+        }
+        let origin = Origin { name: name.clone(), folders: folders.clone(), ..Origin::default() };
+        self.origin = Arc::new(Origin { schemas: schema.into(), ..origin });
+    }
+
     fn set_layout(&mut self, layout: Layout) {
         let Origin { name, folders, .. } = &*self.origin;
         let mut schemas = Schemas::default();

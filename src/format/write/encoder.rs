@@ -11,7 +11,8 @@ use super::parquet::Survey;
 use super::rows::{Chosen, Delimited, Print};
 use super::spool::{Spool, Spooled};
 use super::{Batch, Shape, aligned, parquet};
-use crate::format::{Compression, Format, Options, cdc};
+use crate::format::avro::file::GivenSchema;
+use crate::format::{Compression, Format, Options, avro, cdc};
 use crate::record::schema::{MergedSchema, Schemas};
 use crate::record::{Names, Scanner, field};
 
@@ -50,6 +51,15 @@ impl Options {
         Ok(())
     }
 
+    /// Refuses what only a topic takes.
+    pub(crate) fn check_writable_as_file(&self) -> Result<()> {
+        ensure!(
+            self.format != Some(Format::Avro) || !self.is_compressed(),
+            "Avro compresses itself; choose how with ?codec=, and leave out ?compression= or the .gz"
+        );
+        self.avro.check_for_file(self.format, true)
+    }
+
     pub fn written_delimiter(&self) -> u8 {
         self.delimiter.unwrap_or(match self.format {
             Some(Format::Tsv) => b'\t',
@@ -60,6 +70,12 @@ impl Options {
 
     /// An empty batch for an [`Encoder`] with these options.
     pub fn batch(&self) -> Batch {
+        if let Some(column) = &self.raw {
+            return Batch::shaped(column.clone());
+        }
+        if let Some(given) = GivenSchema::of(self) {
+            return Batch::shaped(given);
+        }
         match (self.format.unwrap_or_default(), &self.columns) {
             (Format::Print, _) => Batch::shaped(Print),
             (format, _) if format.is_changes() => Batch::shaped(cdc::Checked::new(format, self)),
@@ -74,8 +90,10 @@ impl Options {
 
     /// Whether the batches' bytes, one after another, are already the file.
     pub fn is_verbatim(&self) -> bool {
-        matches!(self.format.unwrap_or_default(), Format::Jsonl | Format::Print | Format::Raw)
-            && !self.is_compressed()
+        matches!(
+            self.format.unwrap_or_default(),
+            Format::Jsonl | Format::Print | Format::Raw | Format::RawValue
+        ) && !self.is_compressed()
     }
 }
 
@@ -94,7 +112,7 @@ impl<W: Write + Send> Encoder<W> {
             described: MergedSchema::default(),
         };
         match (options.format.unwrap_or_default(), &options.columns) {
-            (Format::Jsonl | Format::Print | Format::Raw, _) => {}
+            (Format::Jsonl | Format::Print | Format::Raw | Format::RawValue, _) => {}
             (format, _) if format.is_changes() => {}
             (format, Some(columns)) if format.is_delimited() => {
                 drop(encoder.start_rows(columns.iter().collect())?)
@@ -106,7 +124,7 @@ impl<W: Write + Send> Encoder<W> {
 
     /// Hears the schemas of records that it is given.
     pub fn describe(&mut self, schemas: &Schemas) {
-        if self.options.format == Some(Format::Parquet) {
+        if self.options.format.is_some_and(Format::is_binary_file) {
             self.described.add(schemas);
         }
     }
@@ -152,13 +170,24 @@ impl<W: Write + Send> Encoder<W> {
     }
 
     fn write_spooled(&mut self, spool: &Spool) -> Result<()> {
-        if self.options.format == Some(Format::Parquet) {
+        if let Some(schema) = &self.options.avro.schema {
+            let mut blocks = avro::file::start(&mut self.out, schema, &self.options)?;
+            spool.for_each_value(|datum| blocks.push(|out| Ok(out.write_all(datum)?)))?;
+            return blocks.finish().map(drop);
+        }
+        if self.options.format.is_some_and(Format::is_binary_file) {
             let zone = self.options.zone.as_ref().context("an output's zone is set when it is opened")?;
             let mut survey = Survey::new(&self.options, zone, self.described.get(), None);
             survey.read(spool)?;
             let schema = survey.finish()?;
             schema.warn_of_choices();
-            return parquet::write(spool, &schema, zone, &mut self.out);
+            if self.options.format == Some(Format::Parquet) {
+                return parquet::write(spool, &schema, zone, &mut self.out);
+            }
+            let schema = avro::file::schema_for(&schema.schema)?;
+            let mut blocks = avro::file::start(&mut self.out, &schema, &self.options)?;
+            spool.for_each(|record| blocks.push(|out| schema.encode(record, zone, out)))?;
+            return blocks.finish().map(drop);
         }
         let columns = match &self.options.columns {
             Some(columns) => columns.iter().collect(),

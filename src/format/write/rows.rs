@@ -7,8 +7,10 @@ use anyhow::Result;
 use super::Shape;
 use super::spool::place;
 use crate::bad;
-use crate::format::{Format, Options};
+use crate::format::avro::file::GivenSchema;
+use crate::format::{Format, Options, RawColumn};
 use crate::record::{Names, Object, Op, Record, Value, excerpt, field, number};
+use crate::state::frame;
 
 /// `+I(1,bj)`, as Flink's print sink writes a change.
 pub struct Print;
@@ -43,6 +45,27 @@ impl Shape for Chosen {
     }
 }
 
+impl Shape for RawColumn {
+    fn shape(&mut self, record: &Record, out: &mut Vec<u8>) -> Result<()> {
+        let Some(text) = record.get(&self.name).and_then(Value::text) else {
+            return Err(bad!(
+                "\"{}\" is NULL, which a raw line cannot be; filter it, or use COALESCE",
+                self.name
+            ));
+        };
+        self.encode(&text, out)?;
+        out.push(b'\n');
+        Ok(())
+    }
+}
+
+/// Each datum goes in a frame, to wait in a spool.
+impl Shape for GivenSchema {
+    fn shape(&mut self, record: &Record, out: &mut Vec<u8>) -> Result<()> {
+        frame::write(out, b"", |out| self.encode(record, out))
+    }
+}
+
 /// CSV, TSV, Hive text, and CSV for Excel.
 pub struct Delimited {
     format: Format,
@@ -50,6 +73,8 @@ pub struct Delimited {
     columns: Names,
     null: String,
     is_unquoted: bool,
+    quote: char,
+    escape: Option<char>,
     has_header: bool,
 }
 
@@ -63,6 +88,8 @@ impl Delimited {
             columns,
             null: options.null.clone().unwrap_or(if is_hive { "\\N" } else { "" }.to_owned()),
             is_unquoted: is_hive || options.unquoted,
+            quote: options.quote.map_or('"', char::from),
+            escape: options.escape.map(char::from),
             has_header: !is_hive && !options.headerless,
         }
     }
@@ -79,6 +106,7 @@ impl Delimited {
             let mut writer = csv::WriterBuilder::new()
                 .delimiter(self.delimiter)
                 .terminator(terminator)
+                .quote(self.quote as u8)
                 .from_writer(&mut header);
             writer.write_record(self.columns.iter().map(|name| self.inert(name.into()).into_owned()))?;
             writer.flush()?;
@@ -86,8 +114,10 @@ impl Delimited {
         Ok(header)
     }
 
-    fn empty_text(&self) -> &'static [u8] {
-        if self.is_unquoted { b"" } else { b"\"\"" }
+    fn push_empty_text(&self, out: &mut Vec<u8>) {
+        if !self.is_unquoted {
+            out.extend_from_slice(&[self.quote as u8; 2]);
+        }
     }
 
     /// Keeps a spreadsheet from running text as a formula.
@@ -99,10 +129,13 @@ impl Delimited {
     }
 
     fn cell(&self, name: &str, value: Value, out: &mut Vec<u8>) -> Result<()> {
-        let Some(text) = value.text().map(|text| self.inert(text)) else {
+        let Some(mut text) = value.text().map(|text| self.inert(text)) else {
             out.extend_from_slice(self.null.as_bytes());
             return Ok(());
         };
+        if let Some(escape) = self.escape.filter(|&escape| text.contains(escape)) {
+            text = text.replace(escape, &format!("{escape}{escape}")).into();
+        }
         let breaks_row = memchr::memchr3(self.delimiter, b'\n', b'\r', text.as_bytes()).is_some();
         if self.is_unquoted && breaks_row {
             let advice = match self.format {
@@ -115,11 +148,13 @@ impl Delimited {
         // A file of one column has no separator of its own, so a reader would take any other for it.
         let may_be_split = self.format == Format::Excel || self.columns.len() == 1;
         let needs_quotes = breaks_row
-            || text.contains('"')
+            || text.contains(self.quote)
             || (may_be_split && text.contains([',', ';', '\t', '|']))
             || (!text.is_empty() && text.trim_ascii_start().is_empty());
         if needs_quotes && !self.is_unquoted {
-            out.extend_from_slice(format!("\"{}\"", text.replace('"', "\"\"")).as_bytes());
+            let quote = self.quote;
+            let inside = text.replace(quote, &format!("{quote}{quote}"));
+            out.extend_from_slice(format!("{quote}{inside}{quote}").as_bytes());
         } else {
             out.extend_from_slice(text.as_bytes());
         }
@@ -139,10 +174,14 @@ impl Shape for Delimited {
         let len = out.len() - start;
         if self.has_header && len < self.columns.len() {
             // Those who read what people save pass over a row with nothing in it.
-            out.extend_from_slice(if self.null.is_empty() { b"\\N" } else { self.empty_text() });
+            if self.null.is_empty() {
+                out.extend_from_slice(b"\\N");
+            } else {
+                self.push_empty_text(out);
+            }
         } else if len == 0 && self.format != Format::Hive {
             // And every reader passes over an empty line.
-            out.extend_from_slice(self.empty_text());
+            self.push_empty_text(out);
         }
         out.extend_from_slice(if self.format == Format::Excel { b"\r\n" } else { b"\n" });
         Ok(())

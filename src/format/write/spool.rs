@@ -82,6 +82,15 @@ impl Spool {
         Ok(())
     }
 
+    /// For a spool whose frames hold other bytes than records.
+    pub(super) fn for_each_value(&self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut frames = frame::Reader::new(self.0.clone(), 0..self.0.metadata()?.len(), 256 << 10);
+        while frames.advance()? {
+            each(frames.value())?;
+        }
+        Ok(())
+    }
+
     /// Every field's name, in order of first appearance.
     pub fn columns(&self) -> Result<Names> {
         let mut columns = Names::default();

@@ -22,6 +22,8 @@ pub struct Server {
     pub uses_tls: bool,
     pub user: Option<String>,
     password: Option<String>,
+    /// Settings of its client library that an SQL table gives. Any may be a password, and is kept like one.
+    unsaved_properties: Vec<(String, String)>,
     /// Each with its port. There is none in the local form, `SCHEME:PATH`.
     pub hosts: Vec<(String, u16)>,
     /// What follows the hosts' slash, as it was typed.
@@ -44,6 +46,7 @@ impl Server {
             uses_tls: false,
             user: None,
             password: None,
+            unsaved_properties: Vec::new(),
             hosts: Vec::new(),
             path: path.to_owned(),
             options: BTreeMap::new(),
@@ -156,11 +159,33 @@ impl Server {
         self.path = Server::escape_path(path);
     }
 
+    /// The same address with another topic, table or file.
+    #[cfg(feature = "kafka")]
+    pub(crate) fn with_path(&self, path: &str) -> Server {
+        Server { path: Server::escape_path(path), ..self.clone() }
+    }
+
+    #[cfg(feature = "kafka")]
+    pub(crate) fn without_option(mut self, name: &str) -> Server {
+        self.options.remove(name);
+        self
+    }
+
+    pub(crate) fn add_unsaved_properties(&mut self, properties: Vec<(String, String)>) {
+        self.unsaved_properties.extend(properties);
+    }
+
+    #[cfg(feature = "kafka")]
+    pub(crate) fn unsaved_properties(&self) -> &[(String, String)] {
+        &self.unsaved_properties
+    }
+
     /// Takes the password of `other`, if that is the same login. A saved address has none.
     /// It takes `?emptied=` too, which is given only once a saved commit cannot go on without it.
     pub fn borrow_password(&mut self, other: &Server) {
         if (self.scheme, &self.hosts, &self.user) == (other.scheme, &other.hosts, &other.user) {
             self.password.clone_from(&other.password);
+            self.unsaved_properties.clone_from(&other.unsaved_properties);
             if let Some(choice) = other.option("emptied") {
                 self.options.insert("emptied".to_owned(), choice.to_owned());
             }

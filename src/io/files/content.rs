@@ -1,4 +1,4 @@
-//! A file's text, whatever compression, encoding or columnar format it is kept in.
+//! A file's text, whatever compression, encoding or binary format it is kept in.
 //!
 //! Offsets count bytes of that text, so a position still holds after the file is gzipped.
 
@@ -6,12 +6,13 @@ use std::cell::OnceCell;
 use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::listing::Listed;
 use crate::format::columnar::{self, ColumnarFile};
-use crate::format::{self, Format, Options};
+use crate::format::{self, Format, Options, avro};
 use crate::io::volume::Opened;
+use crate::record::schema::Schema;
 use crate::state::durable::{self, At};
 
 /// How much of a file's start identifies it.
@@ -28,6 +29,7 @@ pub struct Content {
     pub name: String,
     pub options: Options,
     columnar: Option<Format>,
+    is_avro: bool,
     opened: OnceCell<Arc<ColumnarFile>>,
 }
 
@@ -41,7 +43,11 @@ impl Content {
         let columnar = options.format.filter(|format| matches!(format, Format::Parquet | Format::Orc));
         let columnar =
             columnar.or_else(|| columnar::format_of(&raw_head).filter(|_| options.format.is_none()));
-        if columnar.is_some() {
+        let is_avro = match options.format {
+            Some(format) => format == Format::Avro,
+            None => raw_head.starts_with(avro::container::MAGIC),
+        };
+        if columnar.is_some() || is_avro {
             options.format = Some(Format::Jsonl);
         }
         Ok(Some(Content {
@@ -51,6 +57,7 @@ impl Content {
             name: listed.path.display().to_string(),
             options,
             columnar,
+            is_avro,
             opened: OnceCell::new(),
         }))
     }
@@ -81,8 +88,26 @@ impl Content {
         }
     }
 
-    pub fn is_columnar(&self) -> bool {
-        self.columnar.is_some()
+    /// Whether it is Parquet, ORC or Avro.
+    pub fn is_binary(&self) -> bool {
+        self.columnar.is_some() || self.is_avro
+    }
+
+    /// The columns of an Avro file. A table that declares its own takes those that a file lacks as NULL.
+    pub fn avro_columns(&self) -> Result<Option<Schema>> {
+        if !self.is_avro || self.options.avro.is_of_table {
+            return Ok(None);
+        }
+        Ok(avro::file::columns(self.avro_bytes()?))
+    }
+
+    fn avro_bytes(&self) -> Result<Box<dyn Read + Send>> {
+        ensure!(
+            !self.options.is_compressed(),
+            "{} is Avro with a compression around the whole of it, which is not supported; unpack it",
+            self.name
+        );
+        Ok(self.file.bytes(0..self.size))
     }
 
     /// The file as Parquet or ORC, if it is one.
@@ -104,7 +129,7 @@ impl Content {
 
     /// Whether the file was written in one go, so that it cannot end in half a record.
     pub fn is_sealed(&self) -> bool {
-        self.columnar.is_some() || self.options.is_compressed()
+        self.columnar.is_some() || self.is_avro || self.options.is_compressed()
     }
 
     /// Whether the file still starts as it did when it was opened. If not, it was truncated since.
@@ -118,6 +143,7 @@ impl Content {
         let encoding = byte_order_mark.map(|(encoding, _)| encoding).or(self.options.encoding);
         let mut text = match self.columnar()? {
             Some(file) => file.text(),
+            None if self.is_avro => Box::new(avro::file::Lines::new(self.avro_bytes()?, &self.name)),
             None if self.options.is_compressed()
                 || encoding.is_some_and(|encoding| encoding != encoding_rs::UTF_8) =>
             {

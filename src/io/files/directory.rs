@@ -86,6 +86,7 @@ impl DirectorySink {
             options.format != Some(Format::Parquet) || !options.is_compressed(),
             "Parquet compresses itself; leave out ?compression="
         );
+        options.check_writable_as_file()?;
         Ok(DirectorySink {
             staging: dir.volume.staging(&dir.path, writer)?,
             receipt: Receipt::of(&target.address, writer),
@@ -168,10 +169,12 @@ impl DirectorySink {
         if self.options.is_verbatim() {
             return Ok(batches);
         }
+        let schemas = std::mem::take(&mut self.schema).get().cloned().map(Schemas::from).unwrap_or_default();
         let mut files = Vec::new();
         for staged in batches {
-            let (mut encoded, _) =
-                staged.encode(Encoder::new(self.staging.create()?, &self.options, None)?)?;
+            let mut encoder = Encoder::new(self.staging.create()?, &self.options, None)?;
+            encoder.describe(&schemas);
+            let (mut encoded, _) = staged.encode(encoder)?;
             encoded.close();
             files.push(encoded);
         }
@@ -199,7 +202,7 @@ impl Sink for DirectorySink {
     }
 
     fn stage(&mut self, batch: &Batch) -> Result<()> {
-        if self.parquet.is_some() {
+        if self.options.format.is_some_and(Format::is_binary_file) {
             match &self.placing {
                 Some(placing) => self.schema.add(&placing.stored(batch.schemas())),
                 None => self.schema.add(batch.schemas()),

@@ -19,6 +19,8 @@ pub struct FileReader {
     head: Vec<u8>,
     cutter: Cutter,
     chunk_bytes: usize,
+    /// Its size, and when it was modified.
+    stamp: (u64, i64),
 }
 
 enum Cutter {
@@ -45,6 +47,7 @@ impl FileReader {
         settings: &Settings,
     ) -> Result<FileReader> {
         let chunk_bytes = settings.chunk_bytes();
+        let stamp = (file.stamp.size, file.stamp.modified_ns.div_euclid(1_000_000));
         if let Some(columnar) = content.columnar()? {
             // Whichever release made the bookmark, its line is the number of the next row.
             let rows = match start {
@@ -61,11 +64,14 @@ impl FileReader {
                 chunk_bytes,
                 settings.threads,
             );
-            return Ok(FileReader { content, head, cutter: Cutter::Rows(splitter), chunk_bytes });
+            return Ok(FileReader { content, head, cutter: Cutter::Rows(splitter), chunk_bytes, stamp });
         }
         let mut splitter =
             Splitter::new(content.text_from(0)?, content.name.clone(), file.folders.clone(), is_finished);
         let has_header = splitter.read_header(&content.options).map_err(|error| content.explain(error))?;
+        if let Some(columns) = content.avro_columns()? {
+            splitter.describe(columns);
+        }
         let resumed = match start {
             Start::Beginning => None,
             Start::Behind(bookmark) => {
@@ -84,7 +90,7 @@ impl FileReader {
                 splitter.resume_long_line();
             }
         }
-        Ok(FileReader { content, head, cutter: Cutter::Text { splitter, has_header }, chunk_bytes })
+        Ok(FileReader { content, head, cutter: Cutter::Text { splitter, has_header }, chunk_bytes, stamp })
     }
 
     /// False if there is no whole record to give.
@@ -94,6 +100,7 @@ impl FileReader {
             Cutter::Text { splitter, .. } => splitter.next(chunk, self.chunk_bytes),
             Cutter::Rows(splitter) => splitter.next(chunk),
         };
+        chunk.file = Some(self.stamp);
         filled.map_err(|error| self.content.explain(error))
     }
 

@@ -169,7 +169,7 @@ impl Planner<'_> {
                 continue;
             }
             let Some(&(at, bookmark)) = by_path.get(&listed.whole_path()) else { continue };
-            if !Content::open(listed)?.is_some_and(|content| content.is_columnar()) {
+            if !Content::open(listed)?.is_some_and(|content| content.is_binary()) {
                 continue;
             }
             match bookmark.drained {

@@ -83,8 +83,7 @@ impl<'a> Search<'a> {
             });
         }
         let may_grow = |file: &&Listed| {
-            !file.options.is_compressed()
-                && !matches!(file.options.format, Some(Format::Parquet | Format::Orc))
+            !file.options.is_compressed() && !file.options.format.is_some_and(Format::is_binary_file)
         };
         let mut begun = None;
         for file in files.iter().filter(may_grow) {

@@ -64,12 +64,14 @@ impl FileSink {
         receipt: Receipt,
         writer: &Writer,
     ) -> Result<FileSink> {
+        options.check_writable_as_file()?;
         if *writer != Writer::Once {
             let format = options.format;
             let path = path.display();
             ensure!(
-                format != Some(Format::Parquet),
-                "{path}: Parquet cannot be appended to; with --job or --follow, write to a directory"
+                !format.is_some_and(Format::is_binary_file),
+                "{path}: {:?} cannot be appended to; with --job or --follow, write to a directory",
+                format.unwrap_or_default()
             );
             ensure!(
                 format != Some(Format::Hive) || options.columns.is_some(),

@@ -253,7 +253,7 @@ impl FileSource {
 /// Hive does write empty files for buckets without rows, but gives them no extension.
 fn is_cut_to_nothing(file: &Listed) -> bool {
     let is_framed = Compression::of_path(&file.path) != Compression::None
-        || matches!(Format::of_path(&file.path), Some(Format::Parquet | Format::Orc));
+        || Format::of_path(&file.path).is_some_and(Format::is_binary_file);
     file.stamp.size == 0 && is_framed
 }
 
@@ -375,8 +375,8 @@ impl Source for FileSource {
 
     fn backlog_bytes(&self) -> Option<u64> {
         let unread = |Task { file, bookmark, is_reread, .. }: &Task| {
-            let is_text = !file.options.is_compressed()
-                && !matches!(file.options.format, Some(Format::Parquet | Format::Orc));
+            let is_text =
+                !file.options.is_compressed() && !file.options.format.is_some_and(Format::is_binary_file);
             match bookmark.map(|at| &self.bookmarks[at]) {
                 Some(Bookmark { offset, reread: Some((done, _)), .. }) if *is_reread => Some(offset - done),
                 bookmark => {

@@ -2,33 +2,41 @@
 
 use anyhow::Result;
 
-use super::options::Options;
-use super::{Flow, Input, Sink, Source, Style, TableFilter, inert};
-use crate::format::{DecimalMark, Format};
+use super::options::{FormatOptions, Options};
+use super::{Flow, Input, Sink, Source, Style, TableFilter, avro, inert};
+use crate::format::avro::types::Column;
+use crate::format::{self, Charset, DecimalMark, Format, RawColumn};
 use crate::io::Address;
-use crate::sql::syntax::ast::Setting;
+use crate::sql::syntax::ast::{ColumnSource, Table};
 use crate::sql::syntax::refuse;
 use crate::sql::value::json::NullKey;
 use crate::sql::value::{Type, csv};
 
-const NAMES: &str = "json csv parquet orc debezium-json canal-json maxwell-json";
-const FORMATS: [Format; 7] = [
+const NAMES: &str = "json csv raw avro avro-confluent parquet orc debezium-json debezium-avro-confluent canal-json maxwell-json ogg-json";
+const KEY_NAMES: &str = "json csv raw avro avro-confluent";
+const FORMATS: [Format; 12] = [
     Format::Jsonl,
     Format::Csv,
+    Format::RawValue,
+    Format::Avro,
+    Format::AvroConfluent,
     Format::Parquet,
     Format::Orc,
     Format::DebeziumJson,
+    Format::DebeziumAvroConfluent,
     Format::CanalJson,
     Format::MaxwellJson,
+    Format::OggJson,
 ];
 
 /// One format's options, and what they have set so far.
 struct Formatting<'o, 'a> {
-    options: &'o mut Options<'a>,
-    /// What may stand before an option's own name, such as `json.` and `value.json.`.
-    starts: [String; 2],
-    read: Address,
-    written: Address,
+    own: FormatOptions<'o, 'a>,
+    /// The columns that the format holds, in order.
+    columns: Vec<Column>,
+    is_topic: bool,
+    read: format::Options,
+    written: format::Options,
 }
 
 /// Gives `address` the table's format. `prefix` is what a connector puts before that format's options.
@@ -38,99 +46,192 @@ pub fn formatted(options: &mut Options, prefix: &str, mut address: Address) -> R
     let name = chosen.value.trim().to_lowercase();
     address.format.format = Some(format);
 
+    // The others come from a file's folders, or from a message's key.
+    let is_topic = address.is_stream();
+    let elsewhere = if is_topic { &address.format.parts.omitted } else { &options.table.partitions };
+    let mut columns = stored_columns(options.table);
+    columns.retain(|column| !elsewhere.contains(&column.name));
+
     let flow = if format.is_changes() { Flow::Updates } else { Flow::Inserts };
     let mut source = Source { format: Some(format), ..Source::new(Input::Address(address.clone()), flow) };
     let mut sink =
         Sink::new(address.clone(), if format.is_changes() { Style::Changes } else { Style::Inserts });
-    let starts = [format!("{name}."), format!("{prefix}{name}.")];
-    let mut formatting = Formatting { options, starts, read: address.clone(), written: address };
+    let own = FormatOptions { options, starts: [format!("{name}."), format!("{prefix}{name}.")] };
+    let mut formatting =
+        Formatting { own, columns, is_topic, read: address.format.clone(), written: address.format.clone() };
+    formatting.apply(format, &mut source, &mut sink)?;
 
-    formatting.common(&mut source, &mut sink)?;
-    match format {
-        Format::Csv => formatting.csv(&mut source, &mut sink)?,
-        Format::Parquet | Format::Orc => formatting.columnar()?,
-        _ => formatting.json(&mut source, &mut sink)?,
-    }
-    if format.is_changes() {
-        formatting.changes(&mut source)?;
-    }
-    source.input = Input::Address(formatting.read);
-    sink.target = Some(formatting.written.into());
-    if !prefix.is_empty() {
-        check_key_format(options, &sink)?;
-    }
+    address.format = formatting.read;
+    source.input = Input::Address(address.clone());
+    address.format = formatting.written;
+    sink.target = Some(address.into());
     Ok((source, sink))
 }
 
-/// A message's key is made of the value's own fields, so its options have to agree with the value's.
-fn check_key_format(options: &mut Options, sink: &Sink) -> Result<()> {
-    let has_iso_times = options.choice("key.json.timestamp-format.standard", "SQL ISO-8601")? == 1;
-    let key_fields = options.table.options.iter().rfind(|option| option.key == "key.fields");
-    let is_key = |name: &str| match key_fields {
-        Some(fields) => fields.value.split(';').any(|field| field.trim() == name),
-        None => options.table.key.iter().any(|key| key == name),
-    };
-    let has_time = options.columns().any(|(name, ty)| ty.is_moment() && is_key(name));
-    if has_time && has_iso_times != sink.json.has_iso_times {
+/// Gives a topic's `source` and `sink` the format of a key that has the columns `key`.
+pub fn format_key(options: &mut Options, key: &[String], source: &mut Source, sink: &mut Sink) -> Result<()> {
+    let (Input::Address(read), Some(written)) = (&mut source.input, &mut sink.target) else { return Ok(()) };
+    let chosen = options.take("key.format");
+    let number = chosen.as_ref().map_or(Ok(0), |chosen| chosen.choice(KEY_NAMES))?;
+    let format = FORMATS[number];
+    if let Some(chosen) = chosen.filter(|_| key.is_empty() && format != Format::Jsonl) {
+        refuse!(chosen.at, "'key.format' needs 'key.fields'");
+    }
+    let mut columns = stored_columns(options.table);
+    columns.retain(|column| key.contains(&column.name));
+    columns.sort_by_key(|column| key.iter().position(|name| *name == column.name));
+    let has_time = columns.iter().any(|column| column.ty.is_moment());
+    for column in &mut columns {
+        column.name.replace_range(..read.format.parts.key_prefix.len(), "");
+    }
+    let names = columns.iter().map(|column| column.name.clone()).collect();
+    let plain = format::Options { format: Some(format), columns: Some(names), ..format::Options::default() };
+
+    let start = format!("key.{}.", KEY_NAMES.split(' ').nth(number).unwrap_or_default());
+    let own = FormatOptions { options, starts: [start.clone(), start] };
+    let mut formatting = Formatting { own, columns, is_topic: true, read: plain.clone(), written: plain };
+    let mut key_source =
+        Source { format: Some(format), ..Source::new(Input::Address(read.clone()), Flow::Inserts) };
+    let mut key_sink = Sink::BLACKHOLE;
+    formatting.apply(format, &mut key_source, &mut key_sink)?;
+    source.key_rules = key_source.rules;
+
+    // A key in JSON that the value repeats keeps the spelling of the first release, and with that its partition.
+    let is_apart = key.iter().any(|name| read.format.parts.omitted.contains(name));
+    if format != Format::Jsonl || is_apart {
+        formatting.written.headerless = true;
+        read.format.parts.key = Some(Box::new(formatting.read));
+        written.address.format.parts.key = Some(Box::new(formatting.written));
+    }
+    // A message's key is made of the value's own fields, so its options have to agree with the value's.
+    if has_time
+        && matches!(format, Format::Jsonl | Format::Csv)
+        && key_sink.json.has_iso_times != sink.json.has_iso_times
+    {
         options.warn_writer(
             "a time in the key is written as it is in the value; give 'key.json.timestamp-format.standard' the value's standard",
         );
     }
-    if options.truth("key.json.encode.ignore-null-fields")? {
+    if key_sink.json.omits_null_fields {
         options.warn_writer("a NULL in the key is written out; remove 'key.json.encode.ignore-null-fields'");
-    }
-    options.truth("key.json.ignore-parse-errors")?;
-    options.truth("key.json.fail-on-missing-field")?;
-    for key in inert::JSON {
-        options.truth(&format!("key.json.{key}"))?;
     }
     Ok(())
 }
 
+/// The columns that are in the data. As in Flink, those of the primary key are NOT NULL.
+fn stored_columns(table: &Table) -> Vec<Column> {
+    let mut columns = Vec::new();
+    for column in &table.columns {
+        if let ColumnSource::Physical(ty) = &column.source {
+            let is_key = table.key.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
+            columns.push(Column {
+                name: column.name.clone(),
+                ty: ty.clone(),
+                is_required: column.is_required || is_key,
+            });
+        }
+    }
+    columns
+}
+
 impl Formatting<'_, '_> {
-    fn keys(&self, key: &str) -> String {
-        format!("{}{key} {}{key}", self.starts[0], self.starts[1])
+    fn names(&self) -> Vec<String> {
+        self.columns.iter().map(|column| column.name.clone()).collect()
     }
 
-    fn take(&mut self, key: &str) -> Option<Setting> {
-        self.options.take(&self.keys(key))
+    fn apply(&mut self, format: Format, source: &mut Source, sink: &mut Sink) -> Result<()> {
+        self.common(source, sink)?;
+        match format {
+            Format::Csv => self.csv(source, sink)?,
+            Format::RawValue => self.raw()?,
+            Format::Parquet | Format::Orc => self.columnar()?,
+            Format::Avro | Format::AvroConfluent | Format::DebeziumAvroConfluent => {
+                source.rules.minds_case = true;
+                sink.json.null_key = NullKey::Fail;
+                self.read.avro = avro::options(&mut self.own, format, &self.columns, self.is_topic)?;
+                self.written.avro = self.read.avro.clone();
+                self.read.avro.codec = None;
+                if self.is_topic && self.columns.len() == 1 && !format.is_changes() {
+                    // A datum that is no record is then this column.
+                    self.read.columns = Some(self.names());
+                }
+            }
+            _ => self.json(source, sink)?,
+        }
+        if format.is_changes() {
+            self.changes(source)?;
+        }
+        Ok(())
     }
 
-    fn truth(&mut self, key: &str) -> Result<bool> {
-        self.options.truth(&self.keys(key))
+    fn raw(&mut self) -> Result<()> {
+        let at = self.own.options.table.name.at;
+        let [Column { name, ty, .. }] = &self.columns[..] else {
+            refuse!(at, "the format raw holds just one column, and here it has {}", self.columns.len());
+        };
+        if !RawColumn::can_hold(ty) {
+            refuse!(at, "the format raw cannot hold {name}, which is a {ty}; declare it as STRING or BYTES");
+        }
+        let mut charset = Charset::UTF_8;
+        if let Some(option) = self.own.take("charset") {
+            charset = match Charset::named(option.value.trim()) {
+                Some(charset) if self.is_topic || charset.has_lines() => charset,
+                Some(_) => {
+                    refuse!(option.at, "a raw file is cut into lines by bytes, so it cannot be in UTF-16")
+                }
+                None => refuse!(
+                    option.at,
+                    "'{}' is not a known charset; try UTF-8, GBK or ISO-8859-1",
+                    option.value
+                ),
+            };
+        }
+        let is_little_endian = self.own.choice("endianness", "big-endian little-endian")? == 1;
+        self.read.raw = Some(RawColumn { name: name.clone(), ty: ty.clone(), charset, is_little_endian });
+        self.written.raw.clone_from(&self.read.raw);
+        Ok(())
     }
 
-    fn choice(&mut self, key: &str, choices: &str) -> Result<usize> {
-        self.options.choice(&self.keys(key), choices)
-    }
-
-    /// The columns that a file has, in order. The others come from its folders.
-    fn stored_columns(&self) -> Vec<String> {
-        let partitions = &self.options.table.partitions;
-        let names = self.options.columns().map(|(name, _)| name.to_owned());
-        names.filter(|name| self.read.is_stream() || !partitions.contains(name)).collect()
+    /// An option that is one ASCII character, other than those that have a meaning already.
+    fn character(&mut self, key: &str, taken: &[Option<u8>]) -> Result<Option<u8>> {
+        let Some(option) = self.own.take(key) else { return Ok(None) };
+        match *option.value.as_bytes() {
+            [byte]
+                if !byte.is_ascii_alphanumeric()
+                    && !b"\r\n".contains(&byte)
+                    && !taken.contains(&Some(byte)) =>
+            {
+                Ok(Some(byte))
+            }
+            _ => refuse!(
+                option.at,
+                "'{}' takes one ASCII sign, and not the delimiter or the quote",
+                option.key
+            ),
+        }
     }
 
     fn common(&mut self, source: &mut Source, sink: &mut Sink) -> Result<()> {
-        source.rules.is_lenient = self.truth("ignore-parse-errors")?;
-        source.rules.needs_all_fields = self.truth("fail-on-missing-field")?;
+        source.rules.is_lenient = self.own.truth("ignore-parse-errors")?;
+        source.rules.needs_all_fields = self.own.truth("fail-on-missing-field")?;
         if source.rules.is_lenient && source.rules.needs_all_fields {
             refuse!(
-                self.options.table.name.at,
+                self.own.options.table.name.at,
                 "'ignore-parse-errors' and 'fail-on-missing-field' cannot both be true, here or in Flink; remove one"
             );
         }
         // A reader takes either spelling.
-        sink.json.has_iso_times = self.choice("timestamp-format.standard", "SQL ISO-8601")? == 1;
+        sink.json.has_iso_times = self.own.choice("timestamp-format.standard", "SQL ISO-8601")? == 1;
         Ok(())
     }
 
     fn json(&mut self, source: &mut Source, sink: &mut Sink) -> Result<()> {
         source.rules.minds_case = true;
         source.rules.is_plain_json = source.format == Some(Format::Jsonl);
-        sink.json.omits_null_fields = self.truth("encode.ignore-null-fields")?;
-        let literal = self.take("map-null-key.literal").map_or("null".to_owned(), |literal| literal.value);
-        if let Some(mode) = self.take("map-null-key.mode") {
+        sink.json.omits_null_fields = self.own.truth("encode.ignore-null-fields")?;
+        let literal =
+            self.own.take("map-null-key.literal").map_or("null".to_owned(), |literal| literal.value);
+        if let Some(mode) = self.own.take("map-null-key.mode") {
             sink.json.null_key = match mode.choice("FAIL DROP LITERAL")? {
                 0 => NullKey::Fail,
                 1 => NullKey::Drop,
@@ -138,17 +239,19 @@ impl Formatting<'_, '_> {
             };
         }
         for key in inert::JSON {
-            self.truth(key)?;
+            self.own.truth(key)?;
         }
         Ok(())
     }
 
     fn changes(&mut self, source: &mut Source) -> Result<()> {
         // A reader sees by itself whether a message has its schema.
-        if self.truth("schema-include")? {
-            self.options.warn_writer("messages are written without their schema; remove 'schema-include'");
+        if self.own.truth("schema-include")? {
+            self.own
+                .options
+                .warn_writer("messages are written without their schema; remove 'schema-include'");
         }
-        let names = [self.take("database.include"), self.take("table.include")];
+        let names = [self.own.take("database.include"), self.own.take("table.include")];
         if names.iter().all(Option::is_none) {
             return Ok(());
         }
@@ -159,44 +262,47 @@ impl Formatting<'_, '_> {
             glob.filter(|glob| glob.chars().all(|c| c.is_alphanumeric() || "_-*".contains(c)))
                 .unwrap_or("*".into())
         });
-        self.read.format.set("tables", &globs.join("."))?;
+        self.read.set("tables", &globs.join("."))?;
         source.tables = Some(TableFilter::new(names.each_ref().map(Option::as_ref), "")?);
         Ok(())
     }
 
     fn columnar(&mut self) -> Result<()> {
         // Old Hive names its columns `_col0`, `_col1` and so on. Only such a file is read by position.
-        self.read.format.columns = Some(self.stored_columns());
-        if self.read.format.format == Some(Format::Parquet) {
-            self.choice("compression", "SNAPPY")?;
+        self.read.columns = Some(self.names());
+        if self.read.format == Some(Format::Parquet) {
+            self.own.choice("compression", "SNAPPY")?;
         }
         Ok(())
     }
 
     fn csv(&mut self, source: &mut Source, sink: &mut Sink) -> Result<()> {
-        let mut format = self.read.format.clone();
-        format.columns = Some(self.stored_columns());
+        let mut format = self.read.clone();
+        format.columns = Some(self.names());
         format.decimal = Some(DecimalMark::Point);
         format.delimiter = Some(b',');
-        if let Some(option) = self.take("field-delimiter") {
+        if let Some(option) = self.own.take("field-delimiter") {
             let at = format!("{}: '{}'", option.at, option.key);
             format.set("delimiter", &unescaped(&option.value)).map_err(|error| error.context(at))?;
         }
-        format.unquoted = self.truth("disable-quote-character")?;
-        format.null = self.take("null-literal").map(|literal| literal.value);
+        format.unquoted = self.own.truth("disable-quote-character")?;
+        format.quote = self.character("quote-character", &[format.delimiter])?;
+        let quote = format.quote.or(Some(b'"')).filter(|_| !format.unquoted);
+        format.escape = self.character("escape-character", &[format.delimiter, quote])?;
+        format.null = self.own.take("null-literal").map(|literal| literal.value);
 
-        self.written.format = format.clone();
-        self.written.format.headerless = self.choice("write-header", "true false")? == 1;
+        self.written = format.clone();
+        self.written.headerless = self.own.choice("write-header", "true false")? == 1;
         let null = format.null.clone();
         // No cell holds a line end alone, so without a literal no text is NULL.
         format.null.get_or_insert("\n".into());
         format.short_rows = source.rules.is_lenient;
         format.empty_rows = true;
-        self.read.format = format;
-        source.has_comments = self.truth("allow-comments")?;
+        self.read = format;
+        source.has_comments = self.own.truth("allow-comments")?;
 
         let mut lists = csv::Lists { delimiter: ";".into(), null };
-        let delimiter = self.take("array-element-delimiter");
+        let delimiter = self.own.take("array-element-delimiter");
         if let Some(option) = &delimiter {
             if option.value.is_empty() {
                 refuse!(option.at, "'{}' is empty; try ';'", option.key);
@@ -204,22 +310,21 @@ impl Formatting<'_, '_> {
             lists.delimiter.clone_from(&option.value);
         }
         // Otherwise a list is written as JSON, which the readers of existing files expect.
-        if delimiter.is_some() || self.written.format.headerless {
+        if delimiter.is_some() || self.written.headerless {
             sink.csv_lists = self.flat_lists()?.then(|| lists.clone());
         }
         source.rules.csv_lists = Some(lists);
 
         for (key, default) in [
-            ("quote-character", "\""),
             ("allow-trailing-comma", "true"),
             ("empty-string-as-null", "false"),
             ("ignore-trailing-unmappable", "false"),
             ("trim-spaces", "false"),
         ] {
-            self.choice(key, default)?;
+            self.own.choice(key, default)?;
         }
         for key in inert::CSV {
-            self.truth(key)?;
+            self.own.truth(key)?;
         }
         Ok(())
     }
@@ -228,7 +333,7 @@ impl Formatting<'_, '_> {
     fn flat_lists(&self) -> Result<bool> {
         let is_list = |ty: &Type| ty.item(0) != ty;
         let mut has_lists = false;
-        for (name, ty) in self.options.columns().filter(|(_, ty)| is_list(ty)) {
+        for Column { name, ty, .. } in self.columns.iter().filter(|column| is_list(&column.ty)) {
             let is_flat = match ty {
                 Type::Array(element) => !is_list(element),
                 Type::Row(fields) => !fields.iter().any(|(_, ty)| is_list(ty)),
@@ -236,7 +341,7 @@ impl Formatting<'_, '_> {
             };
             if !is_flat {
                 refuse!(
-                    self.options.table.name.at,
+                    self.own.options.table.name.at,
                     "{name} is a {ty}, which Flink's CSV cannot hold; use json"
                 );
             }

@@ -45,6 +45,45 @@ pub const JSON: &[&str] = &["decode.json-parser.enabled", "encode.decimal-as-pla
 
 pub const CSV: &[&str] = &["write-bigdecimal-in-scientific-notation"];
 
+/// Of Kafka's Java client, behind `properties.`. They tune what librdkafka lacks, or ask for no more than rtdw always
+/// does: it waits for all replicas, creates no topic by reading it, and keeps its offsets itself. Flink needs a long
+/// transaction timeout for its checkpoints, which here would only hold up readers after a kill.
+pub const KAFKA_CLIENT: &[&str] = &[
+    "acks",
+    "allow.auto.create.topics",
+    "auto.commit.interval.ms",
+    "buffer.memory",
+    "client.id.prefix",
+    "commit.offsets.on.checkpoint",
+    "default.api.timeout.ms",
+    "delivery.timeout.ms",
+    "enable.auto.commit",
+    "enable.idempotence",
+    "fetch.max.bytes",
+    "flink.partition-discovery.interval-millis",
+    "heartbeat.interval.ms",
+    "key.deserializer",
+    "max.block.ms",
+    "max.in.flight.requests.per.connection",
+    "max.poll.interval.ms",
+    "max.poll.records",
+    "partition.assignment.strategy",
+    "partition.discovery.interval.ms",
+    "reconnect.backoff.max.ms",
+    "reconnect.backoff.ms",
+    "register.consumer.metrics",
+    "register.producer.metrics",
+    "retries",
+    "retry.backoff.max.ms",
+    "retry.backoff.ms",
+    "session.timeout.ms",
+    "socket.connection.setup.timeout.max.ms",
+    "ssl.enabled.protocols",
+    "ssl.protocol",
+    "transaction.timeout.ms",
+    "value.deserializer",
+];
+
 pub const JDBC: &[&str] = &[
     "driver",
     "compatible-mode",
@@ -208,7 +247,20 @@ mod tests {
     #[test]
     fn the_manual_lists_every_one() {
         let manual = include_str!("../../../docs/flink.md");
-        let all = [COMMON, LOOKUP, ROLLING, FILESYSTEM, JSON, CSV, JDBC, DRIVER, MYSQL_CDC, HBASE, PAIMON];
+        let all = [
+            COMMON,
+            LOOKUP,
+            ROLLING,
+            FILESYSTEM,
+            JSON,
+            CSV,
+            KAFKA_CLIENT,
+            JDBC,
+            DRIVER,
+            MYSQL_CDC,
+            HBASE,
+            PAIMON,
+        ];
         for key in all.concat() {
             assert!(manual.contains(&format!("`{key}`")), "docs/flink.md lacks {key}");
         }

@@ -5,6 +5,7 @@
 //!
 //! Invariant: each of a table's `options` is honoured, known to be `inert`, or refused.
 
+mod avro;
 mod driver;
 mod embedded;
 mod files;
@@ -31,6 +32,7 @@ use options::{Options, Warnings};
 use crate::format::{Format, cdc};
 use crate::io::table::Caching;
 use crate::io::{Address, Place, Target};
+use crate::record::time::Millis;
 use crate::sql::settings::Settings;
 use crate::sql::syntax::ast::{ColumnSource, Table};
 use crate::sql::syntax::refuse;
@@ -55,7 +57,7 @@ pub enum Input {
 }
 
 impl Input {
-    /// Whether its records are messages of Canal, Debezium or Maxwell.
+    /// Whether its records are messages of Canal, Debezium and the like.
     pub fn has_messages(&self) -> bool {
         matches!(self, Input::Address(address) if address.format.format.is_some_and(Format::is_changes))
     }
@@ -72,6 +74,10 @@ pub struct Source {
     /// Whether lines that start with `#` are passed over.
     pub has_comments: bool,
     pub tables: Option<TableFilter>,
+    /// How the columns are read that stand in a message's key alone.
+    pub key_rules: read::Rules,
+    /// After how long without a row a partition is not waited for. The table's own option overrides the session's.
+    pub idle_timeout: Option<Millis>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -118,6 +124,8 @@ impl Source {
             rules: read::Rules::default(),
             has_comments: false,
             tables: None,
+            key_rules: read::Rules::default(),
+            idle_timeout: None,
         }
     }
 }
@@ -136,6 +144,12 @@ impl Sink {
 
     pub fn new(address: Address, style: Style) -> Sink {
         Sink { target: Some(address.into()), style, ..Sink::BLACKHOLE }
+    }
+
+    /// Whether it has a place for this metadata column, such as a message's headers.
+    pub fn writes_metadata(&self, column: &str) -> bool {
+        let omitted = self.target.iter().flat_map(|target| &target.address.format.parts.omitted);
+        omitted.into_iter().any(|name| name == column)
     }
 
     /// The name of the embedded table that it writes.
@@ -160,7 +174,7 @@ impl Connector {
         options.accept(inert::COMMON);
         let mut connector = match &*kind {
             "filesystem" => files::filesystem(&mut options)?,
-            "kafka" | "upsert-kafka" => kafka::topic(&mut options, kind == "upsert-kafka")?,
+            "kafka" | "upsert-kafka" => kafka::topic(&mut options, kind == "upsert-kafka", &settings.zone)?,
             "mysql-cdc" => mysql_cdc::table(&mut options, &settings.run_zone)?,
             "jdbc" => jdbc::table(&mut options, &settings.run_zone)?,
             hbase::NAME => hbase::table(&mut options)?,
@@ -185,8 +199,13 @@ impl Connector {
             }
             _ => refuse!(table.name.at, "the connector '{kind}' is not supported"),
         };
+        let idle_timeout = match options.take("scan.watermark.idle-timeout") {
+            Some(timeout) => timeout.duration()?,
+            None => settings.idle_timeout,
+        };
         connector.warnings = options.finish(&kind)?;
         if let Ok(source) = &mut connector.source {
+            source.idle_timeout = idle_timeout;
             if matches!(&source.input, Input::Address(address) if address.abilities().gives_local_times) {
                 source.rules.zone = Some(settings.run_zone.clone());
             }

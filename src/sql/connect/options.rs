@@ -20,6 +20,31 @@ pub struct Options<'a> {
     pub warnings: Warnings,
 }
 
+/// The options of one format.
+pub struct FormatOptions<'o, 'a> {
+    pub options: &'o mut Options<'a>,
+    /// What may stand before an option's own name, such as `json.` and `value.json.`.
+    pub starts: [String; 2],
+}
+
+impl FormatOptions<'_, '_> {
+    fn keys(&self, key: &str) -> String {
+        format!("{}{key} {}{key}", self.starts[0], self.starts[1])
+    }
+
+    pub fn take(&mut self, key: &str) -> Option<Setting> {
+        self.options.take(&self.keys(key))
+    }
+
+    pub fn truth(&mut self, key: &str) -> Result<bool> {
+        self.options.truth(&self.keys(key))
+    }
+
+    pub fn choice(&mut self, key: &str, choices: &str) -> Result<usize> {
+        self.options.choice(&self.keys(key), choices)
+    }
+}
+
 /// Where rtdw does not do just what an option says. Each is told only if the table is used that way.
 #[derive(Default)]
 pub struct Warnings {

@@ -124,15 +124,15 @@ impl Table {
     }
 
     pub fn sink(&self, settings: &Settings) -> Result<Sink> {
-        if let Some(column) = self
-            .declared
-            .columns
-            .iter()
-            .find(|column| matches!(column.source, ColumnSource::Metadata(.., false)))
-        {
-            refuse!(column.at, "writing metadata is not supported; declare the column VIRTUAL");
+        let sink = self.role(settings, |connector| (connector.sink, connector.warnings.for_writer))?;
+        for column in &self.declared.columns {
+            if matches!(column.source, ColumnSource::Metadata(.., false))
+                && !sink.writes_metadata(&column.name)
+            {
+                refuse!(column.at, "writing this metadata is not supported; declare the column VIRTUAL");
+            }
         }
-        self.role(settings, |connector| (connector.sink, connector.warnings.for_writer))
+        Ok(sink)
     }
 
     pub fn lookup(&self, settings: &Settings) -> Result<(Address, Option<Caching>)> {

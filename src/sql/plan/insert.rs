@@ -33,7 +33,9 @@ impl Planner {
         let table = insert.table.as_ref().map(|used| self.use_table(used)).transpose()?;
         let stored = table.iter().flat_map(|table| table.fields.iter().zip(&table.declared.columns));
         let (mut fields, declared): (Vec<_>, Vec<_>) = stored
-            .filter(|(_, column)| matches!(column.source, ColumnSource::Physical(_)))
+            .filter(|(_, column)| {
+                matches!(column.source, ColumnSource::Physical(_) | ColumnSource::Metadata(.., false))
+            })
             .map(|(field, column)| (field.clone(), column))
             .unzip();
         let place = |name: &String| {

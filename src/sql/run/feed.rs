@@ -57,7 +57,7 @@ impl Feed {
             time: decoder.time.filter(|_| !(is_bounded && read.settings.is_batch)),
             is_upsert: decoder.is_upsert,
             tells_each_move: read.time_uses.contains(&TimeUse::Value),
-            idle_timeout: read.settings.idle_timeout,
+            idle_timeout: decoder.idle_timeout,
             progress,
             screen: Screen::new(read, decoder, seen, is_bounded)?,
         })

@@ -1,4 +1,4 @@
-//! HTTP to a server that an address names: HBase's REST gateway, WebHDFS or S3.
+//! HTTP to a server that an address names: HBase's REST gateway, WebHDFS, S3 or a schema registry.
 
 pub mod download;
 
@@ -17,6 +17,41 @@ pub fn agent(server: &Server) -> ureq::Agent {
 
 pub fn agent_through(server: &Server, proxy: Option<ureq::Proxy>) -> ureq::Agent {
     let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier);
+    configured(server, proxy, tls.build())
+}
+
+/// An agent that trusts these certificates in place of the machine's, and shows a chain of its own with that chain's
+/// key. All are in PEM.
+#[cfg(feature = "kafka")]
+pub fn agent_with(
+    server: &Server,
+    trusted: Option<&str>,
+    identity: Option<&(String, String)>,
+) -> Result<ureq::Agent> {
+    use ureq::tls::{ClientCert, PemItem, PrivateKey, parse_pem};
+
+    let certificates = |pem: &str| {
+        let mut certificates = Vec::new();
+        for item in parse_pem(pem.as_bytes()) {
+            if let PemItem::Certificate(certificate) = item? {
+                certificates.push(certificate);
+            }
+        }
+        anyhow::Ok(certificates)
+    };
+    let roots = match trusted {
+        Some(pem) => RootCerts::new_with_certs(&certificates(pem)?),
+        None => RootCerts::PlatformVerifier,
+    };
+    let mut tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(roots);
+    if let Some((chain, key)) = identity {
+        let key = PrivateKey::from_pem(key.as_bytes())?;
+        tls = tls.client_cert(Some(ClientCert::new_with_certs(&certificates(chain)?, key)));
+    }
+    Ok(configured(server, None, tls.build()))
+}
+
+fn configured(server: &Server, proxy: Option<ureq::Proxy>, tls: TlsConfig) -> ureq::Agent {
     let config = ureq::Agent::config_builder()
         .http_status_as_error(false)
         .max_redirects(0)
@@ -25,7 +60,7 @@ pub fn agent_through(server: &Server, proxy: Option<ureq::Proxy>) -> ureq::Agent
         .timeout_recv_response(Some(server.timeout))
         .timeout_per_read(Some(server.timeout))
         .timeout_per_write(Some(server.timeout))
-        .tls_config(tls.build());
+        .tls_config(tls);
     config.build().into()
 }
 

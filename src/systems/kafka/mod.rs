@@ -5,9 +5,15 @@
 
 #[cfg(feature = "kafka")]
 mod client;
+#[cfg(feature = "kafka")]
+mod keystore;
 mod partitioner;
 #[cfg(feature = "kafka")]
 mod properties;
+#[cfg(feature = "kafka")]
+mod selection;
+#[cfg(feature = "kafka")]
+mod tls;
 
 use anyhow::Result;
 pub use partitioner::Partitioner;
@@ -35,6 +41,8 @@ pub static SCHEME: Scheme = Scheme {
         "headers",
         "isolation",
         "key",
+        "key-format",
+        "match",
         "partitioner",
         "partitions",
         "properties",
@@ -42,6 +50,7 @@ pub static SCHEME: Scheme = Scheme {
         "reset",
         "start",
         "tombstones",
+        "topic-column",
     ],
     variables: &["RTDW_KAFKA_PASSWORD"],
     abilities: Abilities {
@@ -76,7 +85,12 @@ impl System for Kafka {
         reading: &Reading,
         settings: &Settings,
     ) -> Result<NamedSource> {
-        let (id, source) = client::KafkaSource::open(&addresses[0], topic(&addresses[0]), reading, settings)?;
+        let address = &addresses[0];
+        if selection::is_plural(topic(address)) {
+            let (id, source) = client::TopicsSource::open(address, topic(address), reading, settings)?;
+            return Ok((id, Box::new(source)));
+        }
+        let (id, source) = client::KafkaSource::open(address, topic(address), reading, false, settings)?;
         Ok((id, Box::new(source)))
     }
 
@@ -94,7 +108,9 @@ impl System for Kafka {
     }
 
     fn can_keep_offsets_of(&self, input: &Address, output: &Address, settings: &Settings) -> Result<bool> {
-        Ok(self.owns(input) && client::same_cluster(topic(input), topic(output), settings)?)
+        // A group deals out the partitions of one topic.
+        let is_one_topic = self.owns(input) && !selection::is_plural(topic(input));
+        Ok(is_one_topic && client::same_cluster(topic(input), topic(output), settings)?)
     }
 }
 

@@ -4,6 +4,7 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::tls;
 use crate::io::{Properties, Property, Server};
 
 /// `-X` refuses these. In a file they are passed over, since kcat may share it.
@@ -37,12 +38,15 @@ pub fn check_flags(properties: &Properties) -> Result<()> {
 /// All that the user has set for one address. Later ones override earlier ones.
 pub fn of_user(server: &Server, run: &Properties) -> Result<Vec<Property>> {
     let mut properties = of_address(server)?;
+    for (name, value) in server.unsaved_properties() {
+        properties.push(Property { name: name.clone(), value: value.clone() });
+    }
     properties.extend(run.from_file.iter().chain(&run.from_flags).cloned());
     if let Some(path) = server.option("config") {
         properties.extend(Property::read_all(path.as_ref())?);
     }
     properties.retain(|Property { name, .. }| !OURS.contains(&name.as_str()) && !name.starts_with("kcat."));
-    Ok(properties)
+    tls::translate(properties).with_context(|| server.to_string())
 }
 
 /// The `?properties=a=1,b=2` of an address. A job saves its addresses, so they take no secret.
@@ -53,7 +57,7 @@ fn of_address(server: &Server) -> Result<Vec<Property>> {
             Property::parse(text).context("?properties= takes NAME=VALUE[,NAME=VALUE]")?;
         ensure!(!OURS.contains(&name.as_str()), "{name} cannot be set: exact delivery depends on it");
         ensure!(
-            !["password", "passphrase", "secret", "key.pem", "oauthbearer"]
+            !["password", "passphrase", "secret", "key.pem", "keystore.key", "oauthbearer"]
                 .iter()
                 .any(|word| name.contains(word)),
             "an address may be saved, so it cannot hold {name}; put that in the file of -F or ?config="

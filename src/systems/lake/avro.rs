@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-pub use apache_avro::Schema;
-pub use apache_avro::types::Value;
-use apache_avro::{Codec, Reader, Writer};
 
 use super::folder::damaged;
+use crate::format::avro::value::read_file;
+pub use crate::format::avro::value::{Value, write_file as write};
+pub use crate::format::avro::{Codec, Logical, Schema};
 
 #[derive(Clone, Copy)]
 pub struct Record<'a>(pub &'a [(String, Value)]);
@@ -15,43 +15,21 @@ pub struct Record<'a>(pub &'a [(String, Value)]);
 /// Gives `parse` each record of the file `bytes`, which is at `path`.
 pub fn read<T>(bytes: &[u8], path: &Path, mut parse: impl FnMut(Record) -> Result<T>) -> Result<Vec<T>> {
     let mut parsed = Vec::new();
-    for value in Reader::new(bytes).with_context(|| damaged(path))? {
-        let value = value.with_context(|| damaged(path))?;
-        let record = Record::of(&value).with_context(|| damaged(path))?;
-        parsed.push(parse(record).with_context(|| format!("cannot read {}", path.display()))?);
-    }
-    Ok(parsed)
-}
-
-pub fn write(
-    schema: &Schema,
-    codec: Codec,
-    metadata: &[(&str, String)],
-    records: impl IntoIterator<Item = Value>,
-) -> Result<Vec<u8>> {
-    let mut writer = Writer::with_codec(schema, Vec::new(), codec)?;
-    for (key, value) in metadata {
-        writer.add_user_metadata((*key).to_owned(), value)?;
-    }
-    for record in records {
-        writer.append_value_ref(&record)?;
-    }
-    Ok(writer.into_inner()?)
-}
-
-/// `None` for a null.
-pub fn present(value: &Value) -> Option<&Value> {
-    match value {
-        Value::Null => None,
-        Value::Union(_, inner) => present(inner),
-        value => Some(value),
-    }
+    let each = |value| {
+        let record = Record::of(&value).with_context(|| damaged(path));
+        parsed.push(
+            record
+                .and_then(|record| parse(record).with_context(|| format!("cannot read {}", path.display()))),
+        );
+    };
+    read_file(bytes, each).with_context(|| damaged(path))?;
+    parsed.into_iter().collect()
 }
 
 pub fn number_of(value: &Value) -> Option<i64> {
-    match *present(value)? {
+    match *value {
         Value::Int(number) => Some(number.into()),
-        Value::Long(number) | Value::TimestampMillis(number) | Value::LocalTimestampMillis(number) => {
+        Value::Long(number) | Value::Time(Logical::Instant(3) | Logical::Timestamp(3), number) => {
             Some(number)
         }
         _ => None,
@@ -59,16 +37,16 @@ pub fn number_of(value: &Value) -> Option<i64> {
 }
 
 pub fn text_of(value: &Value) -> Option<&str> {
-    if let Value::String(text) = present(value)? { Some(text) } else { None }
+    if let Value::String(text) = value { Some(text) } else { None }
 }
 
 impl<'a> Record<'a> {
     pub fn of(value: &'a Value) -> Option<Record<'a>> {
-        if let Value::Record(fields) = present(value)? { Some(Record(fields)) } else { None }
+        if let Value::Record(fields) = value { Some(Record(fields)) } else { None }
     }
 
     fn find(self, name: &str) -> Option<&'a Value> {
-        present(&self.0.iter().find(|(own, _)| own == name)?.1)
+        Some(&self.0.iter().find(|(own, _)| own == name)?.1)
     }
 
     pub fn find_number(self, name: &str) -> Option<i64> {
@@ -118,7 +96,7 @@ pub fn record<const N: usize>(fields: [(&str, Value); N]) -> Value {
 
 /// For a union of null and one type.
 pub fn optional(value: Option<Value>) -> Value {
-    Value::Union(u32::from(value.is_some()), Box::new(value.unwrap_or(Value::Null)))
+    value.unwrap_or(Value::Null)
 }
 
 pub fn texts(texts: &[String]) -> Value {

@@ -12,9 +12,7 @@ use std::cell::RefCell;
 use std::fmt::Display;
 
 #[cfg(feature = "columnar")]
-pub(crate) use arrow::{
-    Batches, Bounds, Corrected, Range, decoding, map_leaves, parquet_bounds, rules_out, times,
-};
+pub(crate) use arrow::{Batches, Bounds, Corrected, Range, decoding, map_leaves, parquet_bounds, rules_out};
 #[cfg(feature = "columnar")]
 pub use arrow::{ColumnarFile, RowSplitter};
 #[cfg(not(feature = "columnar"))]

@@ -1,9 +1,9 @@
-//! Chooses the columns of Parquet files, and their types.
+//! Chooses the columns of Parquet files, and their types. An Avro file gets the same.
 
 use anyhow::{Result, bail, ensure};
 
-use crate::format::Options;
 use crate::format::write::spool::{Spool, place, require_few};
+use crate::format::{Format, Options};
 use crate::record::schema::exact::Scalar;
 use crate::record::schema::{DataType, Field, Guess, Schema, Type};
 use crate::record::time::Zone;
@@ -247,6 +247,7 @@ impl<'a> Survey<'a> {
         }
         let mut schema = Schema { is_complete: true, ..Schema::default() };
         let mut warnings = Vec::new();
+        let format = if options.format == Some(Format::Avro) { "Avro" } else { "Parquet" };
         let mut unset = self.folder.map_or(Vec::new(), |folder| folder.unset.clone());
         unset.retain(|name| self.names.find(name, 0).is_none_or(|at| !self.columns[at].has_values));
         if let Some(folder) = self.folder {
@@ -266,7 +267,7 @@ impl<'a> Survey<'a> {
                     excerpt(name)
                 ));
             }
-            let ty = column.chosen_type(name, is_declared, &mut warnings)?;
+            let ty = column.chosen_type(name, is_declared, format, &mut warnings)?;
             if ty.is_none() && !column.has_values {
                 unset.push(name.clone());
             }
@@ -282,6 +283,7 @@ impl Surveyed {
         &self,
         name: &str,
         is_declared: bool,
+        format: &str,
         warnings: &mut Vec<String>,
     ) -> Result<Option<DataType>> {
         let guessed = self.guess.ty();
@@ -289,12 +291,12 @@ impl Surveyed {
             (Some(given), None) => return Ok(Some(given.clone())),
             (Some(given), Some(misfit)) if is_declared => {
                 bail!(
-                    "\"{name}\" holds \"{misfit}\", which Parquet's {:#} cannot; give it another type in ?types=",
+                    "\"{name}\" holds \"{misfit}\", which {format}'s {:#} cannot; give it another type in ?types=",
                     given.ty
                 )
             }
             (Some(given), Some(misfit)) => warnings.push(format!(
-                "\"{name}\" holds \"{misfit}\", which Parquet's {:#} cannot, so the column is written as {guessed:#}; ?types= can choose its type",
+                "\"{name}\" holds \"{misfit}\", which {format}'s {:#} cannot, so the column is written as {guessed:#}; ?types= can choose its type",
                 given.ty
             )),
             (None, _) => {}

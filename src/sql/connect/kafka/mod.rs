@@ -1,14 +1,17 @@
 //! The `kafka` and `upsert-kafka` connectors, whose options become those of a `kafka://` address.
 
 mod client;
+mod parts;
 mod range;
 
 use anyhow::Result;
 
-use super::formats::formatted;
+use super::formats::{format_key, formatted};
 use super::options::{Options, escaped};
 use super::{Connector, Flow, Style};
+use crate::format::MessageParts;
 use crate::io::Server;
+use crate::record::time::Zone;
 use crate::sql::syntax::refuse;
 
 /// These tune how Flink buffers, names its transactions and polls for partitions. rtdw finds new partitions anyway.
@@ -23,28 +26,18 @@ const INERT: &[&str] = &[
 /// The options of an address, by name.
 type Query = Vec<(&'static str, String)>;
 
-pub fn topic(options: &mut Options, is_upsert: bool) -> Result<Connector> {
-    if let Some(pattern) = options.take("topic-pattern") {
-        refuse!(
-            pattern.at,
-            "'topic-pattern' is not supported; declare a table for each topic, and use UNION ALL"
-        );
-    }
-    let topic = options.require("topic")?;
-    if topic.value.contains(';') {
-        refuse!(
-            topic.at,
-            "several topics in one table are not supported; declare one for each, and use UNION ALL"
-        );
-    }
+/// `zone` is the session's.
+pub fn topic(options: &mut Options, is_upsert: bool, zone: &Zone) -> Result<Connector> {
+    let mut query = Query::new();
+    let topics = topics(options, &mut query)?;
+    let is_plural = !query.is_empty() || topics.contains(';');
     if is_upsert && options.table.key.is_empty() {
-        refuse!(topic.at, "upsert-kafka needs a PRIMARY KEY");
+        refuse!(options.table.name.at, "upsert-kafka needs a PRIMARY KEY");
     }
     options.accept(INERT);
     // A job writes exactly once, which meets each of these.
     options.choice("sink.delivery-guarantee sink.semantic", "at-least-once exactly-once none")?;
 
-    let mut query = Query::new();
     if is_upsert {
         query.push(("changes", "upserts".to_owned()));
     } else {
@@ -55,46 +48,58 @@ pub fn topic(options: &mut Options, is_upsert: bool) -> Result<Connector> {
         expired.choice("skip")?;
         query.push(("expired", "skip".to_owned()));
     }
-    let key = key_columns(options, is_upsert)?;
-    if is_partition_fixed(options, is_upsert || key.is_some())? {
+    let mut parts = MessageParts::default();
+    let key = parts::key_columns(options, is_upsert, &mut query, &mut parts)?;
+    parts::metadata(options, zone, &mut query, &mut parts)?;
+    if is_partition_fixed(options, !key.is_empty())? {
         query.push(("partitioner", "fixed".to_owned()));
     }
-    query.extend(key.map(|key| ("key", key)));
     range::add(options, is_upsert, &mut query)?;
-    let authority = client::authority(options, &mut query)?;
+    if is_plural
+        && query.iter().any(|(name, bound)| ["start", "end"].contains(name) && bound.starts_with("offsets:"))
+    {
+        refuse!(options.table.name.at, "'specific-offsets' are for one topic, here and in Flink");
+    }
+    let client = client::Client::new(options, &mut query)?;
+    let can_write = !is_plural || query.iter().any(|(name, _)| *name == "topic-column");
 
     let query: Vec<_> = query.iter().map(|(name, value)| format!("{name}={}", escaped(value))).collect();
-    let path = Server::escape_path(&topic.value);
-    let address = options.address(&format!("kafka://{authority}/{path}?{}", query.join("&")))?;
+    let path = Server::escape_path(&topics);
+    let mut address = options.address(&format!("kafka://{}/{path}?{}", client.authority, query.join("&")))?;
+    if let Some(server) = address.host_mut() {
+        server.add_unsaved_properties(client.unsaved);
+    }
+    address.format.parts = parts;
     let (mut source, mut sink) = formatted(options, "value.", address)?;
+    format_key(options, &key, &mut source, &mut sink)?;
     if is_upsert {
         source.flow = Flow::Updates;
         source.is_upsert = true;
         sink.style = Style::Changes;
     }
-    Ok(Connector { source: Ok(source), sink: Ok(sink), ..Connector::NONE })
+    let sink = if can_write {
+        Ok(sink)
+    } else {
+        Err("to write to several topics, it needs a column with METADATA FROM 'topic' that chooses one")
+    };
+    Ok(Connector { source: Ok(source), sink, ..Connector::NONE })
 }
 
-/// The columns of `key.fields`, as `?key=` takes them.
-fn key_columns(options: &mut Options, is_upsert: bool) -> Result<Option<String>> {
-    options.choice("key.format", "json")?;
-    options.choice("value.fields-include", "ALL")?;
-    let Some(fields) = options.take("key.fields") else { return Ok(None) };
-    let names: Vec<_> = fields.value.split(';').map(str::trim).collect();
-    let is_column = |name: &str| options.columns().any(|(column, _)| column.eq_ignore_ascii_case(name));
-    if let Some(name) = names.iter().find(|name| !is_column(name)) {
-        refuse!(
-            fields.at,
-            "'key.fields' names \"{name}\", which is no stored column; part the names with ';'"
-        );
+/// The topic, the list or the pattern, as the path of an address.
+fn topics(options: &mut Options, query: &mut Query) -> Result<String> {
+    let Some(pattern) = options.take("topic-pattern") else {
+        let topic = options.require("topic")?;
+        return Ok(topic.value.split_terminator(';').map(str::trim).collect::<Vec<_>>().join(";"));
+    };
+    if options.take("topic").is_some() {
+        refuse!(pattern.at, "'topic' and 'topic-pattern' cannot both be set, here or in Flink; remove one");
     }
-    let key = &options.table.key;
-    let is_primary_key = names.len() == key.len()
-        && key.iter().all(|key| names.iter().any(|name| name.eq_ignore_ascii_case(key)));
-    if is_upsert && !is_primary_key {
-        refuse!(fields.at, "upsert-kafka is keyed by its PRIMARY KEY; remove 'key.fields'");
+    if let Err(error) = regex::Regex::new(&pattern.value) {
+        let cause = error.to_string();
+        refuse!(pattern.at, "'topic-pattern' is not supported: {}", cause.lines().last().unwrap_or_default());
     }
-    Ok(Some(names.join(",")))
+    query.push(("match", "regex".to_owned()));
+    Ok(pattern.value)
 }
 
 fn is_partition_fixed(options: &mut Options, has_key: bool) -> Result<bool> {

@@ -9,13 +9,14 @@ mod unreadable;
 use std::sync::{Arc, Once};
 
 use anyhow::Result;
-use origin::Origin;
+use origin::{Origin, details_of};
 use unreadable::Unreadable;
 
 use super::rows::Rows;
 use crate::format::{self, Chunk, Filter, Format, Piece, Wanted};
 use crate::job::{Emitted, Map, Needs};
 use crate::record::schema::Schema;
+use crate::record::time::Millis;
 use crate::record::{Bad, Column, Finder, Op, Record, Scanner, Value, excerpt, field};
 use crate::sql::connect::{Flow, TableFilter};
 use crate::sql::external::ProgramFailure;
@@ -38,7 +39,11 @@ pub struct Decoder {
     /// The computed columns that are needed.
     computed: Vec<usize>,
     pub reader: ValueReader,
+    /// For the columns that stand in a message's key alone.
+    key_reader: ValueReader,
+    reads_key: bool,
     pub time: Option<usize>,
+    pub idle_timeout: Option<Millis>,
     pub flow: Flow,
     pub is_upsert: bool,
     /// Set for a table that has one of Flink's formats.
@@ -90,17 +95,20 @@ impl Decoder {
         }
         let mut origins = Vec::new();
         for (column, is_needed) in table.declared.columns.iter().zip(needed) {
-            origins.push(if is_needed { Origin::of(column, &source.input)? } else { Origin::Unneeded });
+            origins.push(if is_needed { Origin::of(column, &source)? } else { Origin::Unneeded });
         }
         let mut decoder = Decoder {
             columns: Vec::new(),
             filters: Vec::new(),
             table: table.clone(),
             settings: settings.clone(),
+            reads_key: origins.iter().any(|origin| matches!(origin, Origin::Key(_))),
             origins,
             computed,
             reader: ValueReader::new(source.rules, &settings.zone)?,
+            key_reader: ValueReader::new(source.key_rules, &settings.zone)?,
             time,
+            idle_timeout: source.idle_timeout,
             flow: source.flow,
             is_upsert: source.is_upsert,
             format: source.format,
@@ -134,19 +142,20 @@ impl Decoder {
     #[inline(never)]
     fn field(
         &self,
+        reader: &ValueReader,
         value: Option<Value>,
         name: &str,
         ty: &Type,
         place: Option<(&Chunk, &Piece)>,
     ) -> Result<Datum> {
-        let rules = &self.reader.rules;
+        let rules = &reader.rules;
         let Some(value) = value else {
             if rules.needs_all_fields {
                 return Err(bad!("the record has no field \"{name}\""));
             }
             return Ok(Datum::Null);
         };
-        if let Some(value) = self.reader.read(value, ty) {
+        if let Some(value) = reader.read(value, ty) {
             return Ok(value);
         }
         let misfit = || {
@@ -157,7 +166,19 @@ impl Decoder {
             return Err(misfit());
         }
         self.unreadable.note_value(place, misfit);
-        Ok(self.reader.salvage(value, ty))
+        Ok(reader.salvage(value, ty))
+    }
+
+    /// A field of the key of the message at `place`. A message without a key has NULL there.
+    #[inline(never)]
+    fn key_field(&self, name: &str, ty: &Type, place: Option<(&Chunk, &Piece)>) -> Result<Datum> {
+        let Some(Ok(json)) = details_of(place).and_then(|details| details.key.as_ref()) else {
+            return Ok(Datum::Null);
+        };
+        let mut scanner = Scanner::default();
+        let key = scanner.scan(json)?;
+        let value = self.key_reader.place(&key, name).map(|at| key.at(at));
+        self.field(&self.key_reader, value, name, ty, place)
     }
 
     /// Appends one row. `place` is where the record is, unless it is a lookup's.
@@ -185,10 +206,11 @@ impl Decoder {
                 Origin::Unneeded => out.push(Datum::Null),
                 Origin::Field(_) if finder.place(number).is_some_and(is_pushed) => {}
                 Origin::Field(name) => {
-                    out.push(self.field(finder.get(number, record), name, &field.ty, place)?)
+                    out.push(self.field(&self.reader, finder.get(number, record), name, &field.ty, place)?)
                 }
+                Origin::Key(name) => out.push(self.key_field(name, &field.ty, place)?),
                 Origin::Metadata(metadata) => {
-                    out.push(metadata.value(record, place, &field.ty, &self.reader.zone)?)
+                    out.push(metadata.value(record, place, &field.ty, &self.reader)?)
                 }
             }
         }
@@ -258,6 +280,17 @@ impl Decoder {
             }
             Op::UpdateBefore | Op::Delete => -1,
         };
+        if self.reads_key
+            && op.is_row()
+            && let Some(Err(cause)) = details_of(Some(place)).and_then(|details| details.key.as_ref())
+        {
+            let error = bad!("the message's key cannot be read: {cause}");
+            if !self.key_reader.rules.is_lenient {
+                return Err(error);
+            }
+            self.unreadable.note_record(place, &error);
+            return Ok(());
+        }
         if op == Op::Truncate {
             values.resize(start + self.origins.len(), Datum::Null);
         } else {

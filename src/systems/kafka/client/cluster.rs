@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rdkafka::ClientConfig;
+use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::{BaseProducer, Producer};
 
 use super::admin::{self, Point};
 use super::config::client_config;
-use super::fault::{Watch, convert};
+use super::fault::{Watch, code_of, convert};
 use crate::io::retry::{Passing, retry, waiting_for};
 use crate::io::{Server, Settings};
 use crate::record::time::Millis;
+use crate::systems::kafka::selection::Selection;
 
 /// An offset for each of some partitions.
 pub type Places = BTreeMap<i32, i64>;
@@ -43,18 +45,21 @@ impl Topic {
     }
 }
 
-pub fn is_topic_name(name: &str) -> bool {
-    (1..250).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-}
-
 impl Cluster {
     /// Fails within seconds if no broker answers, since nothing has been done yet.
     pub fn reach(server: &Server, settings: &Settings) -> Result<Cluster> {
-        let name = server.path();
-        ensure!(is_topic_name(&name), "{server}: a topic's name is up to 249 letters, digits, ., _ and -");
+        let selection = Selection::of(server)?;
         let config = client_config(server, settings)?;
         let client: BaseProducer<Watch> = config.create_with_context(Watch::default()).map_err(convert)?;
-        admin::describe(&client, &[&name]).with_context(|| format!("cannot reach {server}"))?;
+        let reached = match &selection {
+            Selection::Listed(names) => admin::describe(&client, &[&names[0]]).map(drop),
+            // A pattern names no topic, and any answer about one shows that the cluster is there.
+            Selection::Matching(_) => match admin::describe(&client, &["rtdw"]) {
+                Err(error) if code_of(&error) == Some(Code::TopicAuthorizationFailed) => Ok(()),
+                answer => answer.map(drop),
+            },
+        };
+        reached.with_context(|| format!("cannot reach {server}"))?;
         let id = client.client().fetch_cluster_id(server.timeout);
         let id = id.with_context(|| format!("{server} gives no cluster id; Kafka 2.5 or later is needed"))?;
         Ok(Cluster { server: server.clone(), config, id, client })
@@ -72,6 +77,18 @@ impl Cluster {
 
     pub fn topic(&self, name: &str) -> Result<Option<Topic>> {
         Ok(self.topics(&[name])?.remove(name))
+    }
+
+    /// The names of the topics of `selection` that exist. A pattern sees only those that ACLs let it describe.
+    pub fn selected(&self, selection: &Selection) -> Result<Vec<String>> {
+        if let Selection::Listed(names) = selection {
+            let names: Vec<_> = names.iter().map(String::as_str).collect();
+            return Ok(self.topics(&names)?.into_keys().collect());
+        }
+        let ask = || self.client.client().fetch_metadata(None, self.server.timeout).map_err(convert);
+        let metadata = retry(&self.server, ask).context("cannot list the topics")?;
+        let names = metadata.topics().iter().map(|topic| topic.name());
+        Ok(names.filter(|name| selection.has(name)).map(str::to_owned).collect())
     }
 
     /// Those of `names` that exist.

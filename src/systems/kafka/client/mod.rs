@@ -8,8 +8,10 @@ mod cluster;
 mod config;
 mod fault;
 mod headers;
+mod key;
 mod poller;
 mod read;
+mod registry;
 mod write;
 
 use std::sync::Arc;
@@ -18,7 +20,7 @@ use anyhow::Result;
 use cluster::Cluster;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::ConsumerGroupMetadata;
-pub use read::{KafkaSource, standing};
+pub use read::{KafkaSource, TopicsSource, standing};
 use serde::{Deserialize, Serialize};
 pub use write::KafkaSink;
 

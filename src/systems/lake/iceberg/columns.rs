@@ -12,7 +12,7 @@ use super::metadata::Metadata;
 use crate::format::Format;
 use crate::record::schema::Type;
 use crate::record::time::Zone;
-use crate::systems::lake::avro::Value;
+use crate::systems::lake::avro::{Logical, Value};
 use crate::systems::lake::files::{Batch, DataFile, Pick, Rows};
 use crate::systems::lake::folder::damaged;
 use crate::systems::lake::rows::{Cell, Field, Length, cell, parse};
@@ -126,8 +126,8 @@ fn absent_value(metadata: &Metadata, file: &File, field: &Field) -> Result<Vec<u
             Value::Null => Cell::Null,
             &Value::Boolean(truth) => Cell::Count(truth.into()),
             &Value::Long(number) => Cell::Count(number.into()),
-            &Value::Date(days) => Cell::Count(days.into()),
-            &(Value::TimestampMicros(micros) | Value::LocalTimestampMicros(micros)) => {
+            &Value::Time(Logical::Date, days) => Cell::Count(days.into()),
+            &Value::Time(Logical::Instant(6) | Logical::Timestamp(6), micros) => {
                 Cell::Count(i128::from(micros) * 1000)
             }
             Value::String(text) => Cell::Bytes(text.as_bytes()),

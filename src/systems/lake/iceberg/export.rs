@@ -7,7 +7,6 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
-use apache_avro::{Codec, DeflateSettings};
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
@@ -26,7 +25,7 @@ use crate::record::schema::Type;
 use crate::record::spell;
 use crate::record::time::Millis;
 use crate::state::random_id;
-use crate::systems::lake::avro::{self, Schema, Value, optional, record};
+use crate::systems::lake::avro::{self, Codec, Schema, Value, optional, record};
 use crate::systems::lake::files::arrays::arrow_field;
 use crate::systems::lake::folder::Folder;
 use crate::systems::lake::rows::{Cell, Field};
@@ -102,7 +101,7 @@ static ENTRY: LazyLock<Schema> = LazyLock::new(|| {
             ]}}}}
         ]}}"#
     );
-    Schema::parse_str(&json).expect("the schema is a constant")
+    Schema::parse(&json).expect("the schema is a constant")
 });
 
 static LIST_ENTRY: LazyLock<Schema> = LazyLock::new(|| {
@@ -121,7 +120,7 @@ static LIST_ENTRY: LazyLock<Schema> = LazyLock::new(|| {
         {"name": "existing_rows_count", "type": "long", "field-id": 513},
         {"name": "deleted_rows_count", "type": "long", "field-id": 514}
     ]}"#;
-    Schema::parse_str(json).expect("the schema is a constant")
+    Schema::parse(json).expect("the schema is a constant")
 });
 
 /// Refuses columns that Iceberg has no type for.
@@ -191,8 +190,10 @@ pub fn write(
     }
     let about = ["snapshot-id", "sequence-number"].map(|key| (key, number.to_string()));
     let about = [&about[..], &[("format-version", "2".to_owned())]].concat();
-    folder
-        .replace(&format!("{start}-list.avro"), &avro::write(&LIST_ENTRY, deflate(), &about, manifests)?)?;
+    folder.replace(
+        &format!("{start}-list.avro"),
+        &avro::write(&LIST_ENTRY, Codec::Deflate, &about, manifests)?,
+    )?;
 
     let total = |files: &[Listed], part: fn(&Listed) -> u64| files.iter().map(part).sum::<u64>().to_string();
     let snapshot = json!({
@@ -280,10 +281,6 @@ pub fn expire(
     Ok(())
 }
 
-fn deflate() -> Codec {
-    Codec::Deflate(DeflateSettings::default())
-}
-
 fn bound(cell: Cell, ty: &Type) -> Option<Vec<u8>> {
     Some(match (cell, ty) {
         (Cell::Count(count), Type::Int(64)) => (count as i64).to_le_bytes().into(),
@@ -353,7 +350,7 @@ fn manifest(
         ("format-version", "2".to_owned()),
         ("content", kind.to_owned()),
     ];
-    avro::write(&ENTRY, deflate(), &about, files.iter().map(entry))
+    avro::write(&ENTRY, Codec::Deflate, &about, files.iter().map(entry))
 }
 
 fn list_entry(path: String, size: usize, number: i64, content: i32, files: &[Listed]) -> Value {

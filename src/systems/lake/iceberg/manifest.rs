@@ -101,8 +101,7 @@ impl File {
         let vector =
             file.number::<u64>("content_offset").ok().zip(file.number::<u64>("content_size_in_bytes").ok());
         let ids = file.find_list("equality_ids").unwrap_or_default().iter().filter_map(avro::number_of);
-        let partition =
-            file.record("partition")?.0.iter().map(|(_, value)| avro::present(value).unwrap_or(&Value::Null));
+        let partition = file.record("partition")?.0.iter().map(|(_, value)| value);
         Ok(Some(File {
             content,
             path: file.text("file_path")?.to_owned(),

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::{Cell, Field, Page, cell};
 use crate::format::Wanted;
 use crate::format::block::Cells;
-use crate::format::columnar::times;
+use crate::format::times;
 use crate::io::backend::Kinds;
 use crate::record::key::{self, Rowkey};
 use crate::record::schema::Type;

@@ -10,7 +10,7 @@ use arrow_schema::{DataType, Field, TimeUnit};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::Fault;
-use super::times::{clock, date, time};
+use crate::format::times::{clock, date, time};
 use crate::record::schema::exact::write_float;
 pub use crate::record::schema::exact::{NANOS_PER_DAY, NANOS_PER_SECOND};
 use crate::record::{Object, excerpt, spell, write_string};

@@ -16,7 +16,6 @@ mod orc;
 mod parquet;
 mod splitter;
 mod statistics;
-pub mod times;
 mod types;
 mod whole_rows;
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::batch::{Batch, GroupReader};
 use super::decoding;
 use super::file::{ColumnarFile, Stretch};
-use crate::format::read::Explained;
+use crate::format::explained::Explained;
 
 /// Text is mostly asked for to know a file again, by its first few rows.
 const TEXT_BATCH_ROWS: usize = 64;

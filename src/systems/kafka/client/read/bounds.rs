@@ -79,10 +79,12 @@ pub struct Bounds {
     /// The time of `--from`.
     seek: Option<Millis>,
     began_at_oldest: bool,
+    /// Whether the topic came after the job had begun, so that all of it lies behind a start that moves.
+    is_new: bool,
 }
 
 impl Bounds {
-    pub fn new(server: &Server, reading: &Reading, zone: &Zone) -> Result<Bounds> {
+    pub fn new(server: &Server, reading: &Reading, is_new: bool, zone: &Zone) -> Result<Bounds> {
         let start = Bound::parse("?start=", server.option("start").unwrap_or("earliest"), zone)?;
         let end = server.option("end").map(|text| Bound::parse("?end=", text, zone)).transpose()?;
         if let Bound::Time(start) = start {
@@ -109,7 +111,7 @@ impl Bounds {
         // A message is stamped after its event, unless the event lies in the future.
         let seek = reading.window.from.max(reading.seek).filter(|&from| from <= time::now());
         let began_at_oldest = reading.began_at_oldest && matches!(start, Bound::Latest | Bound::Group);
-        Ok(Bounds { start, end, group, reset, seek, began_at_oldest })
+        Ok(Bounds { start, end, group, reset, seek, began_at_oldest, is_new })
     }
 
     pub fn starts_at_oldest(&self) -> bool {
@@ -183,6 +185,7 @@ impl Bounds {
         let ends = || cluster.offsets(topic, &topic.all_partitions(), Point::End);
         match &self.start {
             Bound::Earliest => Ok(Places::new()),
+            Bound::Latest | Bound::Group if self.is_new => Ok(Places::new()),
             Bound::Latest => ends(),
             Bound::Time(time) => cluster.offsets_at(topic, *time, &ends()?),
             Bound::Group => self.start_of_group(cluster, topic, &topic.all_partitions()),

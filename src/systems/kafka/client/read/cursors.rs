@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rdkafka::Message;
 use rdkafka::consumer::Consumer;
-use rdkafka::message::OwnedMessage;
+use rdkafka::message::{BorrowedMessage, OwnedMessage};
 
 use super::run::Run;
 use super::truncate::{Spotter, Truncate};
@@ -126,12 +126,10 @@ impl Cursors {
                     let wait = if run.start.is_none() { WAIT } else { Duration::ZERO };
                     let polled = self.poller.poll(cluster, wait);
                     let partition = match polled.with_context(|| format!("cannot read {}", topic.name))? {
-                        Polled::Message(message) => match self.table.take(&message, || message.detach(), run)
-                        {
+                        Polled::Message(message) => match self.table.take_polled(&message, run)? {
                             None => continue,
-                            Some(stop) => {
-                                self.carried =
-                                    (stop == Stop::Cut).then(|| Carried::Message(message.detach()));
+                            Some((stop, left)) => {
+                                self.carried = left.map(Carried::Message);
                                 return Ok(stop);
                             }
                         },
@@ -219,6 +217,22 @@ impl Cursor {
 }
 
 impl Table {
+    /// With [`Stop::Cut`] it returns the message, which is left for the next run.
+    #[inline]
+    fn take_polled(
+        &mut self,
+        message: &BorrowedMessage,
+        run: &mut Run,
+    ) -> Result<Option<(Stop, Option<OwnedMessage>)>> {
+        run.note_epoch(message);
+        if let Some(translated) = self.spotter.translated(message)? {
+            let stop = self.take(&translated, || translated.clone(), run);
+            return Ok(stop.map(|stop| (stop, (stop == Stop::Cut).then_some(translated))));
+        }
+        let stop = self.take(message, || message.detach(), run);
+        Ok(stop.map(|stop| (stop, (stop == Stop::Cut).then(|| message.detach()))))
+    }
+
     /// With [`Stop::Cut`], `message` was not taken.
     #[inline]
     fn take(

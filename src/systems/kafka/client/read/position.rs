@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::io::{Positions, Server, Settings, Standing};
 use crate::systems::kafka::client::admin::Point;
 use crate::systems::kafka::client::cluster::{Cluster, Places};
+use crate::systems::kafka::selection::{self, Selection};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Position {
@@ -28,9 +29,25 @@ pub(super) fn input_id(cluster: &Cluster) -> String {
 
 /// The count is one of offsets, so it takes in the markers of transactions.
 pub fn standing(server: &Server, positions: &Positions, settings: &Settings) -> Result<Standing> {
-    let cluster = Cluster::reach(server, settings)?;
+    let mut cluster = Cluster::reach(server, settings)?;
+    if !selection::is_plural(server) {
+        return standing_in_topic(&cluster, positions);
+    }
+    let mut places = Vec::new();
+    let mut unread = 0;
+    for name in cluster.selected(&Selection::of(server)?)? {
+        cluster = cluster.renamed(&selection::one_of(server, &name));
+        let standing = standing_in_topic(&cluster, positions)?;
+        places.push(format!("{name} {}", standing.position.unwrap_or_default()));
+        unread += standing.unread_messages.unwrap_or(0);
+    }
+    Ok(Standing { position: Some(places.join("; ")), unread_bytes: None, unread_messages: Some(unread) })
+}
+
+fn standing_in_topic(cluster: &Cluster, positions: &Positions) -> Result<Standing> {
+    let server = &cluster.server;
     let topic = cluster.topic(&server.path())?.with_context(|| format!("{server} does not exist"))?;
-    let saved = positions.get(&input_id(&cluster)).map(Position::deserialize).transpose()?;
+    let saved = positions.get(&input_id(cluster)).map(Position::deserialize).transpose()?;
     let all = topic.all_partitions();
     let mut places = cluster.offsets(&topic, &all, Point::Oldest)?;
     if let Some(saved) = saved {

@@ -1,12 +1,16 @@
 //! Writes one partition's messages as lines, so that each line's number is its message's offset.
 
-use anyhow::{Result, ensure};
-use rdkafka::Message;
+use std::collections::BTreeMap;
 
-use crate::format::{Format, Options};
+use anyhow::{Result, ensure};
+use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::{Message, Timestamp};
+
+use crate::format::message::unreadable_cause;
+use crate::format::{Details, Format, Options};
 use crate::record::time::Millis;
 use crate::record::{Object, Op, Scanner, field, key};
-use crate::systems::kafka::client::headers::ReadHeaders;
+use crate::systems::kafka::client::headers::{ReadHeaders, SCHEMA_HEADER};
 
 /// Offsets that hold no message, such as transaction markers, become blank lines up to this many.
 const MAX_GAP: i64 = 64;
@@ -29,6 +33,13 @@ pub struct Run {
     pub start: Option<(i32, i64)>,
     /// Each message's offset and time.
     pub times: Vec<(u64, Millis)>,
+    /// One for each of those, if they are needed.
+    pub details: Vec<Details>,
+    needs_details: bool,
+    /// By partition and offset, the leader's epoch from there on. A message that has been copied no longer tells it.
+    epochs: BTreeMap<(i32, i64), i32>,
+    /// What the names of a key's fields get in front.
+    key_prefix: String,
     pub headers: ReadHeaders,
     /// The offset of the next line.
     next: i64,
@@ -48,7 +59,7 @@ impl Run {
         };
         ensure!(
             !matches!(options.format, Some(Format::Parquet | Format::Orc)) && !options.is_compressed(),
-            "a topic is read as jsonl, csv, tsv, hive or a change format, and its own compression needs no option"
+            "a topic is read as jsonl, csv, tsv, hive, Avro or a change format, and its own compression needs no option"
         );
         ensure!(
             content != Content::Rows || options.columns.is_some(),
@@ -61,6 +72,10 @@ impl Run {
             bytes: Vec::new(),
             start: None,
             times: Vec::new(),
+            details: Vec::new(),
+            needs_details: options.parts.needs_details,
+            epochs: BTreeMap::new(),
+            key_prefix: options.parts.key_prefix.clone(),
             headers: ReadHeaders::default(),
             next: 0,
             is_closed: false,
@@ -70,6 +85,7 @@ impl Run {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.times.clear();
+        self.details.clear();
         self.headers.clear();
         self.start = None;
         self.is_closed = false;
@@ -93,6 +109,43 @@ impl Run {
         self.content == Content::Records && message.payload().is_some_and(has_mark)
     }
 
+    /// Hears of each message as it is polled.
+    #[inline]
+    pub fn note_epoch(&mut self, message: &BorrowedMessage) {
+        if !self.needs_details {
+            return;
+        }
+        // SAFETY: the message outlives the call.
+        let epoch = unsafe { rdkafka::bindings::rd_kafka_message_leader_epoch(message.ptr()) };
+        if self.epoch_of(message) != Some(epoch) {
+            self.epochs.insert((message.partition(), message.offset()), epoch);
+        }
+    }
+
+    fn epoch_of(&self, message: &impl Message) -> Option<i32> {
+        let partition = message.partition();
+        self.epochs.range((partition, 0)..=(partition, message.offset())).next_back().map(|(_, epoch)| *epoch)
+    }
+
+    fn details_of(&self, message: &impl Message) -> Details {
+        let key = message.key().map(|key| match unreadable_cause(key) {
+            Some(cause) => Err(cause),
+            None => Ok(String::from_utf8_lossy(key).into_owned()),
+        });
+        let mut headers = Vec::new();
+        for header in message.headers().into_iter().flat_map(Headers::iter) {
+            if header.key != SCHEMA_HEADER {
+                headers.push((header.key.to_owned(), header.value.map(<[u8]>::to_vec)));
+            }
+        }
+        let time_type = match message.timestamp() {
+            Timestamp::NotAvailable => "NoTimestampType",
+            Timestamp::CreateTime(_) => "CreateTime",
+            Timestamp::LogAppendTime(_) => "LogAppendTime",
+        };
+        Details { key, headers, time_type, leader_epoch: self.epoch_of(message).filter(|&epoch| epoch >= 0) }
+    }
+
     #[inline]
     pub fn push(&mut self, message: &impl Message) {
         let offset = message.offset();
@@ -101,6 +154,9 @@ impl Run {
             self.next = offset;
         }
         self.times.push((offset as u64, message.timestamp().to_millis().unwrap_or(0)));
+        if self.needs_details {
+            self.details.push(self.details_of(message));
+        }
         self.headers.note(message);
         let gap = offset - self.next;
         self.is_closed |= gap > MAX_GAP;
@@ -140,14 +196,19 @@ impl Run {
     /// A tombstone deletes its key. One whose key names no columns becomes a bad record.
     #[cold]
     fn push_delete(&mut self, message_key: &[u8]) {
+        if unreadable_cause(message_key).is_some() {
+            return self.bytes.extend_from_slice(message_key);
+        }
         let mut scanner = Scanner::default();
+        let column = |name: &str| format!("{}{name}", self.key_prefix);
         Object::write(&mut self.bytes, |delete| match scanner.scan_bytes(message_key) {
             Ok(columns) => {
                 delete.text(field::OP, Op::Delete.as_str());
                 for (name, value) in columns.fields() {
-                    delete.value(name, value);
+                    delete.value(&column(name), value);
                 }
-                delete.json(field::KEY, key::names_json(columns.fields().map(|(name, _)| name)));
+                let names: Vec<_> = columns.fields().map(|(name, _)| column(name)).collect();
+                delete.json(field::KEY, key::names_json(&names));
             }
             Err(_) => {
                 delete.text(field::OP, "a tombstone whose key is not a JSON object");

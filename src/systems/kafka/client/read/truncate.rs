@@ -7,12 +7,14 @@
 
 use std::cmp::Ordering;
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
 use anyhow::Result;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 use regex::bytes::Regex;
 
+use super::translate::Translator;
 use crate::format::{Format, Options, cdc};
 use crate::record::time::Millis;
 use crate::record::{Op, Scanner, Value};
@@ -101,18 +103,32 @@ pub struct Spotter {
     options: Options,
     /// Every TRUNCATE matches it, and few other messages do, so that the rest need not be decoded here.
     hint: Option<Regex>,
+    translator: Option<Arc<Translator>>,
 }
 
 impl Spotter {
-    pub fn new(options: &Options) -> Result<Spotter> {
+    /// `options` are those that hold behind `translator`.
+    pub fn new(options: &Options, translator: Option<Translator>) -> Result<Spotter> {
         let hint = match options.format {
             Some(Format::CanalJson) => Some(r#"(?-u)"isDdl"\s*:\s*"?true|"TRUNCATE"|"ERASE""#),
             Some(Format::DebeziumJson) => Some(r#"(?-u)"op"\s*:\s*"t""#),
             Some(Format::MaxwellJson) => Some(r#""table-drop""#),
+            Some(Format::OggJson) => Some(r#"(?-u)"op_type"\s*:\s*"T""#),
             None | Some(Format::Jsonl) => Some("(?i-u)truncate"),
             Some(_) => None,
         };
-        Ok(Spotter { options: options.clone(), hint: hint.map(Regex::new).transpose()? })
+        Ok(Spotter {
+            options: options.clone(),
+            hint: hint.map(Regex::new).transpose()?,
+            translator: translator.map(Arc::new),
+        })
+    }
+
+    /// A message that has just been polled, as it is to be read. `None` if that is as it stands.
+    #[inline]
+    pub fn translated(&self, message: &impl Message) -> Result<Option<OwnedMessage>> {
+        let translator = self.translator.as_ref().filter(|translator| translator.changes(message));
+        translator.map(|translator| translator.translate(message)).transpose()
     }
 
     #[inline]
@@ -188,6 +204,7 @@ impl Spotter {
             let mut cut = from[&partition];
             let offsets = cut..until[&partition].max(next[&partition]).min(end);
             scanner.scan(cluster, topic, partition, offsets, |message| {
+                let message = &self.translated(message)?.unwrap_or_else(|| message.detach());
                 let offset = message.offset();
                 // Some producers send theirs to every partition too.
                 if offset >= next[&partition] && truncate.is_copy(message) {

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use crate::notice;
-use crate::systems::kafka::client::cluster::{Cluster, Topic, is_topic_name};
+use crate::systems::kafka::client::cluster::{Cluster, Topic};
 use crate::systems::kafka::client::fault::{code_of, is_denied};
+use crate::systems::kafka::selection::is_topic_name;
 
 const DEFAULT_NAME: &str = "_rtdw_commits";
 

@@ -3,6 +3,7 @@
 //! Those go to the `commits` topic.
 
 mod commits;
+mod extras;
 mod flag;
 mod link;
 mod marks;

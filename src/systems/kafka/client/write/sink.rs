@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::flag;
 use super::link::{Link, Sealed};
-use super::message::{self, Finisher, Messages, SizeLimit};
+use super::message::{self, Finisher, Formats, Messages, SizeLimit};
 use super::placement::Placement;
 use crate::format::Batch;
 use crate::io::spool::Spool;
@@ -28,6 +28,7 @@ pub struct KafkaSink {
     target: Target,
     writer: Writer,
     limit: SizeLimit,
+    formats: Formats,
     finisher: Finisher,
     spool: Spool,
     frames: Vec<u8>,
@@ -51,8 +52,12 @@ impl KafkaSink {
         let cluster = Cluster::reach(sample.server().unwrap_or(server), settings)?;
         let cluster = cluster.renamed(server);
         let limit = cluster.config.get("message.max.bytes").map_or(Ok(1_000_000), str::parse);
+        let limit = SizeLimit(limit.context("message.max.bytes takes a number")?);
+        let formats = Formats::new(&target.address.format, server).with_context(|| server.to_string())?;
+        Messages::batch(target, server, &formats, limit).with_context(|| server.to_string())?;
         Ok(KafkaSink {
-            limit: SizeLimit(limit.context("message.max.bytes takes a number")?),
+            limit,
+            formats,
             finisher: Finisher::new(&target.address),
             spool: Spool::new(server, writer, settings)?,
             cluster,
@@ -75,11 +80,9 @@ impl KafkaSink {
             return Ok(Some(link));
         }
         let name = self.cluster.server.path();
-        let topic = if self.target.address.is_template() {
-            Some(self.cluster.family(&name))
-        } else {
-            self.cluster.topic(&name)?
-        };
+        let is_routed =
+            self.target.address.is_template() || self.cluster.server.option("topic-column").is_some();
+        let topic = if is_routed { Some(self.cluster.family(&name)) } else { self.cluster.topic(&name)? };
         topic.map(|topic| self.open_link(topic)).transpose()
     }
 
@@ -113,7 +116,8 @@ impl KafkaSink {
 
 impl Sink for KafkaSink {
     fn batch(&self) -> Batch {
-        Messages::batch(&self.target, self.limit)
+        Messages::batch(&self.target, &self.cluster.server, &self.formats, self.limit)
+            .expect("one was made when the sink was opened")
     }
 
     fn stage(&mut self, batch: &Batch) -> Result<()> {

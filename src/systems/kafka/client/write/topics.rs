@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::BaseRecord;
 
+use super::extras::Extras;
 use super::flag;
 use super::marks::Marks;
 use super::message::{self};
@@ -209,16 +210,18 @@ fn send_one(
     value: &[u8],
     header: Option<&str>,
 ) -> Result<bool> {
+    let extras = Extras::read(placement.extras)?;
     let message = || BaseRecord {
         partition: placement.partition(topic.partitions),
         payload: Some(value).filter(|_| flags & flag::TOMBSTONE == 0),
-        headers: header.map(headers::for_message),
+        headers: extras.headers(header.map(headers::for_message)),
+        timestamp: extras.time,
         ..BaseRecord::to(&topic.name)
     };
     let sent = if flags & flag::BARRIER != 0 {
         let key = serde_json::to_vec(&Barrier { id: random_id(), partitions: topic.partitions })?;
         (0..topic.partitions).try_for_each(|to| transactor.send(message().key(&key[..]).partition(to)))
-    } else if !placement.key.is_empty() {
+    } else if !placement.key.is_empty() || extras.has_empty_key {
         transactor.send(message().key(placement.key))
     } else if flags & flag::ORDERED != 0 && placement.partition(topic.partitions).is_none() {
         transactor.send(message().partition(0))

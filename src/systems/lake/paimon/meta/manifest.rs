@@ -3,12 +3,11 @@
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, ensure};
-use apache_avro::{Codec, ZstandardSettings};
 
 use super::{Definition, Partition, Place, binary_row, file_name};
 use crate::record::schema::Type;
 use crate::record::time::Millis;
-use crate::systems::lake::avro::{self, Record, Schema, Value, optional, record};
+use crate::systems::lake::avro::{self, Codec, Record, Schema, Value, optional, record};
 use crate::systems::lake::rows::{Cell, cell};
 
 const VERSION: i32 = 2;
@@ -83,11 +82,11 @@ pub(super) fn schema_of(fields: &str) -> Schema {
     let json = format!(
         r#"{{"type": "record", "name": "record", "namespace": "org.apache.paimon.avro.generated", "fields": [{fields}]}}"#
     );
-    Schema::parse_str(&json).expect("the schema is a constant")
+    Schema::parse(&json).expect("the schema is a constant")
 }
 
 pub(super) fn write_records(schema: &Schema, records: impl IntoIterator<Item = Value>) -> Result<Vec<u8>> {
-    avro::write(schema, Codec::Zstandard(ZstandardSettings::new(1)), &[], records)
+    avro::write(schema, Codec::Zstandard, &[], records)
 }
 
 static ENTRY: LazyLock<Schema> = LazyLock::new(|| {
@@ -234,7 +233,7 @@ impl Listed {
             ("_SCHEMA_ID", Value::Long(file.schema_id)),
             ("_LEVEL", Value::Int(file.level)),
             ("_EXTRA_FILES", avro::texts(&file.extra_files)),
-            ("_CREATION_TIME", optional(file.created.map(Value::TimestampMillis))),
+            ("_CREATION_TIME", optional(file.created.map(Value::Long))),
             ("_DELETE_ROW_COUNT", optional(file.deletes.map(Value::Long))),
             ("_EMBEDDED_FILE_INDEX", optional(file.embedded_index.clone().map(Value::Bytes))),
             ("_FILE_SOURCE", optional(file.source.map(Value::Int))),

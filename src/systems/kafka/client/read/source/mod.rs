@@ -18,6 +18,7 @@ use super::cursors::{Cursors, ENDLESS, Stop};
 use super::group::Group;
 use super::position::{Position, REMADE, cut_back, input_id};
 use super::run::Run;
+use super::translate::Translator;
 use super::truncate::Spotter;
 use crate::format::{Chunk, Options, Origin, Partition, Splitter};
 use crate::io::expired_start;
@@ -39,7 +40,9 @@ const SURVEY: Duration = Duration::from_secs(10);
 pub struct KafkaSource {
     cluster: Cluster,
     topic: Topic,
+    /// Those that hold once messages are translated.
     options: Options,
+    conflates_empty: bool,
     zone: Zone,
     skip_expired: bool,
     reads_headers: bool,
@@ -73,16 +76,18 @@ pub struct KafkaSource {
 }
 
 impl KafkaSource {
-    /// Returns the source with its id.
+    /// Returns the source with its id. `is_new` says that the topic came after the job had begun.
     pub fn open(
         address: &Address,
         server: &Server,
         reading: &Reading,
+        is_new: bool,
         settings: &Settings,
     ) -> Result<(String, KafkaSource)> {
         let named = || server.to_string();
-        let run = Run::new(&address.format, server.option("tombstones")).with_context(named)?;
-        let bounds = Bounds::new(server, reading, &settings.zone).with_context(named)?;
+        let (options, translator) = Translator::new(&address.format, server).with_context(named)?;
+        let run = Run::new(&options, server.option("tombstones")).with_context(named)?;
+        let bounds = Bounds::new(server, reading, is_new, &settings.zone).with_context(named)?;
         let sees_uncommitted = match server.option("isolation") {
             None | Some("read_committed") => false,
             Some("read_uncommitted") => true,
@@ -100,15 +105,18 @@ impl KafkaSource {
             let visible = visible_ends(&cluster, &topic, reading, sees_uncommitted)?;
             ends = Some(bounds.last_offsets(&cluster, &topic, visible).with_context(named)?);
         }
-        let spotter = Spotter::new(&address.format)?;
+        let spotter = Spotter::new(&options, translator)?;
         let now = Instant::now();
         let mut source = KafkaSource {
             group: reading.job.as_ref().map(|job| Group::open(&cluster, &topic, job)).transpose()?,
             cursors: Cursors::new(Poller::reader(&cluster, sees_uncommitted)?, spotter.clone()),
-            options: address.format.clone(),
+            conflates_empty: address.format.conflates_empty(),
+            options,
             zone: settings.zone.clone(),
             skip_expired: address.skip_expired,
-            reads_headers: headers::are_wanted(server).with_context(named)?,
+            // A table takes a column that an Avro schema lacks as NULL.
+            reads_headers: headers::are_wanted(server).with_context(named)?
+                && !address.format.avro.is_of_table,
             chunk_bytes: settings.chunk_bytes(),
             closes: reading.follows && bounds.has_end(),
             first: Places::new(),
@@ -256,9 +264,14 @@ impl KafkaSource {
         chunk.refill(&self.origins[&partition], first as u64, |bytes| {
             std::mem::swap(bytes, &mut self.run.bytes)
         });
-        let name = self.partition_name(partition);
-        let times = std::mem::take(&mut self.run.times);
-        chunk.partition = Some(Partition { name, end: self.run.end() as u64, number: partition, times });
+        chunk.partition = Some(Partition {
+            name: self.partition_name(partition),
+            end: self.run.end() as u64,
+            number: partition,
+            times: std::mem::take(&mut self.run.times),
+            topic: self.topic.name.clone(),
+            details: std::mem::take(&mut self.run.details),
+        });
         let schemas = self.run.headers.take_schemas();
         let schemas = schemas.with_context(|| {
             format!(
@@ -380,7 +393,7 @@ impl Source for KafkaSource {
     }
 
     fn conflates_empty(&self) -> bool {
-        self.options.conflates_empty()
+        self.conflates_empty
     }
 
     fn before_commit(&mut self) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Spells the dates and times of columnar files as JSON.
+//! Spells the dates and times of columnar and Avro files as JSON.
 
 use crate::record::schema::exact::{NANOS_PER_DAY, NANOS_PER_SECOND};
 use crate::record::spell;

@@ -1,5 +1,6 @@
 //! What an admin or another producer does to the test broker. Kafka's own tools would start a JVM for each step.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::task::{Context, Poll, Waker};
@@ -11,7 +12,7 @@ use rdkafka::admin::{
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
 
 use crate::support::servers::{server, unique};
 use crate::support::wait_until;
@@ -194,6 +195,34 @@ impl Topic {
     }
 
     /// Sends `{"id":N}` for each id.
+    /// The last value and the partition of each key, and every value that has no key.
+    pub fn latest_messages(&self, partitions: i32) -> BTreeSet<String> {
+        let consumer: BaseConsumer = config()
+            .set("group.id", unique())
+            .set("enable.partition.eof", "true")
+            .set("fetch.wait.max.ms", "10")
+            .create()
+            .unwrap();
+        let mut all = TopicPartitionList::new();
+        all.add_partition_range(&self.name, 0, partitions - 1);
+        all.set_all_offsets(Offset::Beginning).unwrap();
+        consumer.assign(&all).unwrap();
+        let mut latest = BTreeMap::new();
+        let mut ended = 0;
+        while ended < partitions {
+            let Ok(message) = consumer.poll(TIMEOUT).unwrap() else {
+                ended += 1;
+                continue;
+            };
+            let value = format!("{:?}", message.payload().map(|value| value.escape_ascii().to_string()));
+            let key = message.key().map(|key| format!("{} in {}", key.escape_ascii(), message.partition()));
+            latest.insert(key.unwrap_or(value.clone()), value);
+        }
+        // One writer may send nothing for a key that has come and gone.
+        latest.retain(|_, value| value != "None");
+        latest.into_iter().map(|(key, value)| format!("{key}: {value}")).collect()
+    }
+
     pub fn produce_ids(&self, partition: i32, ids: std::ops::Range<u64>) {
         self.produce(ids.map(|id| Message::new(partition, format!(r#"{{"id":{id}}}"#))));
     }

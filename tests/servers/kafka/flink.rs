@@ -199,17 +199,28 @@ fn a_sink_places_and_limits_its_messages_as_told() {
 fn what_is_not_honoured_is_refused() {
     let dir = Dir::new();
     for (options, message) in [
-        ("topic-pattern=t.*", "topic-pattern"),
+        ("topic-pattern=t.*", "cannot both be set"),
+        (
+            "topic=a;b scan.startup.mode=specific-offsets scan.startup.specific-offsets=partition:0,offset:4",
+            "for one topic",
+        ),
+        ("format=protobuf", "'protobuf' is not supported"),
+        ("format=avro-confluent", "'avro-confluent.url'"),
+        ("format=avro-confluent avro-confluent.url=etl:hidden@registry", "takes a URL"),
+        ("format=avro avro.encoding=json", "avro.encoding"),
+        ("format=avro avro.schema=[]", "no field for the column id"),
+        ("properties.ssl.truststore.type=BKS", "JKS, PKCS12, PEM"),
         ("scan.startup.mode=timestamp", "scan.startup.timestamp-millis"),
         ("scan.startup.timestamp-millis=1", "no effect"),
         ("scan.startup.mode=timestamp scan.startup.timestamp-millis=1700000000000000", "epoch milliseconds"),
         ("scan.startup.mode=specific-offsets scan.startup.specific-offsets=0:42", "partition:0,offset:42"),
         ("scan.bounded.mode=group-offsets", "properties.group.id"),
         ("properties.auto.offset.reset=none", "properties.group.id"),
-        ("key.format=raw key.fields=id", "key.format"),
+        ("key.format=raw key.fields=id;v", "just one column"),
+        ("key.format=raw", "needs 'key.fields'"),
         ("key.format=json key.fields=id,v", "no stored column"),
         ("key.format=json key.fields=id key.fields-prefix=k_", "key.fields-prefix"),
-        ("key.format=json key.fields=id value.fields-include=EXCEPT_KEY", "value.fields-include"),
+        ("key.format=json value.fields-include=EXCEPT_KEY", "needs 'key.fields'"),
         ("connector=upsert-kafka key.format=json key.fields=v", "PRIMARY KEY"),
         ("key.format=json key.fields=id sink.partitioner=round-robin", "without a key"),
         ("sink.partitioner=com.example.Mine", "sink.partitioner"),
@@ -222,4 +233,19 @@ fn what_is_not_honoured_is_refused() {
         let ran = dir.fail("view-refresh job.sql --explain", 2, message);
         assert!(!ran.stderr.contains("hidden"), "{ran}");
     }
+}
+
+#[test]
+fn an_avro_message_is_not_read_by_a_schema_that_may_be_wrong() {
+    let dir = Dir::new();
+    let explain = |column: &str| {
+        dir.write(
+            "job.sql",
+            table("127.0.0.1:1", "t", "format=avro").replace("v INT", column) + "SELECT id FROM t",
+        );
+        dir.command("view-refresh job.sql --explain").run()
+    };
+    explain("v ARRAY<DECIMAL(5, 2)> NOT NULL, w AS id > 0, x INT NOT NULL").exits(0);
+    explain("v ARRAY<DECIMAL(5, 2) NOT NULL>").exits(2).says("'avro.schema'");
+    explain("v ROW(a INT NOT NULL)").exits(2).says("'avro.schema'");
 }

@@ -4,10 +4,13 @@ mod broker;
 mod commits;
 mod delivery;
 mod flink;
+mod interop;
 mod proxy;
 mod reading;
+mod registry;
 mod security;
 mod stored;
+mod tables;
 mod truncates;
 
 use serde_json::{Value, json};

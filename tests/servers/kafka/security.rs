@@ -125,3 +125,65 @@ fn a_flink_table_logs_in_with_its_own_properties() {
     assert_eq!(dir.run(&line).records().len(), 3);
     dir.command("grep -rE 'rtdw(-|%2D)secret' warehouse").run().exits(1);
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn javas_stores_open_in_each_of_their_types() {
+    let dir = Dir::new();
+    let ca = server("kafka_ca");
+    let own = ca.replace("ca.pem", "broker.p12");
+    for kind in ["JKS", "PKCS12"] {
+        dir.run(&format!("keytool -importcert -noprompt -file {ca} -keystore trust.{kind} -storetype {kind} -storepass hidden"));
+    }
+    dir.run(&format!(
+        "keytool -importkeystore -srckeystore {own} -srcstorepass rtdw-secret -alias broker -destkeystore key.JKS \
+         -deststoretype JKS -deststorepass hidden -destkeypass hidden2"
+    ));
+    dir.run(&format!("openssl pkcs12 -in {own} -passin pass:rtdw-secret -out key.pem -passout pass:hidden"));
+    let one_line = |path: &str| dir.read(path).replace('\n', " ");
+    let topic = Topic::new(1);
+    topic.produce_ids(0, 0..3);
+    let read = |properties: &[(&str, &str)]| {
+        let tls = server("kafka_tls");
+        let table =
+            flink::table(tls.trim_start_matches("kafka://"), &topic.name, "properties.security.protocol=SSL");
+        let more: String =
+            properties.iter().map(|(name, value)| format!("'properties.ssl.{name}' = '{value}', ")).collect();
+        dir.write("job.sql", table.replace("WITH (", &format!("WITH ({more}")) + "SELECT id FROM t");
+        let ran = dir.command(&format!("view-refresh job.sql --job {}", unique())).run();
+        assert!(!ran.stderr.contains("hidden"), "{ran}");
+        ran
+    };
+    let jks =
+        [("keystore.location", "key.JKS"), ("keystore.password", "hidden"), ("key.password", "hidden2")];
+    let pkcs12 = [
+        ("keystore.location", own.as_str()),
+        ("keystore.password", "rtdw-secret"),
+        ("keystore.type", "PKCS12"),
+    ];
+    let pem = [
+        ("keystore.location", "key.pem"),
+        ("key.password", "hidden"),
+        ("endpoint.identification.algorithm", ""),
+    ];
+    let text = one_line("key.pem");
+    let inline = [
+        ("keystore.key", text.as_str()),
+        ("keystore.certificate.chain", &one_line(&ca)),
+        ("key.password", "hidden"),
+    ];
+    for (key, trust) in [
+        (jks, [("truststore.location", "trust.JKS"), ("truststore.password", "hidden")]),
+        (pkcs12, [("truststore.location", "trust.PKCS12"), ("truststore.password", "hidden")]),
+        (pem, [("truststore.location", &ca), ("truststore.type", "PEM")]),
+        (inline, [("truststore.certificates", &one_line(&ca)), ("truststore.type", "PEM")]),
+    ] {
+        assert_eq!(read(&[&key[..], &trust].concat()).exits(0).records().len(), 3, "{trust:?}");
+    }
+    dir.command("grep -r -e hidden -e rtdw-secret -e PRIVATE warehouse").run().exits(1);
+    read(&[("truststore.location", "trust.JKS"), ("truststore.password", "hidden3")])
+        .exits(2)
+        .says("password is wrong");
+    read(&[jks[0], jks[1]]).exits(2).says("ssl.key.password");
+    read(&jks).exits(2).says("certificate");
+}

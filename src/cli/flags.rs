@@ -161,7 +161,8 @@ impl JobFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Input")]
 pub struct FormatFlags {
-    /// jsonl, csv, tsv, hive, parquet, orc, canal-json, debezium-json or maxwell-json
+    /// jsonl, csv, tsv, hive, parquet, orc, avro, avro-confluent, canal-json, debezium-json,
+    /// debezium-avro-confluent, maxwell-json or ogg-json
     /// [default: by extension, else jsonl]
     #[arg(long, value_name = "FORMAT", ignore_case = true, hide_possible_values = true)]
     input_format: Option<Format>,
@@ -222,7 +223,8 @@ pub struct OutputFlags {
     #[arg(long, value_name = "ADDRESS", allow_hyphen_values = true)]
     to: Option<String>,
 
-    /// jsonl, csv, tsv, hive, parquet, canal-json, debezium-json, maxwell-json, print, table or excel
+    /// jsonl, csv, tsv, hive, parquet, avro, avro-confluent, canal-json, debezium-json,
+    /// debezium-avro-confluent, maxwell-json, ogg-json, print, table or excel
     /// [default: by extension, else jsonl]
     #[arg(long, value_name = "FORMAT", ignore_case = true, hide_possible_values = true)]
     output_format: Option<Format>,

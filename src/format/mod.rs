@@ -184,6 +184,12 @@ pub struct Options {
     pub skip_lines: Option<usize>,
     /// Reading: a row with too few cells has NULL for the rest.
     pub short_rows: bool,
+    /// Reading: the cells of a row that has too many are dropped.
+    pub long_rows: bool,
+    /// Reading: white space around a cell is no part of it.
+    pub padded: bool,
+    /// Reading: an empty cell is NULL, beside that of `null`.
+    pub empty_is_null: bool,
     /// Reading: a row of only empty cells is a record.
     pub empty_rows: bool,
     /// Reading: the lines are a container's envelopes, and the parts of a long one must stay together.
@@ -201,6 +207,8 @@ pub struct Options {
     pub wanted: Wanted,
     /// Writing: a folder of Parquet files takes columns that its older files lack.
     pub adds_columns: bool,
+    /// Writing: the compression inside an Avro or Parquet file.
+    pub codec: Option<avro::Codec>,
     pub avro: avro::Options,
     /// The column of [`Format::RawValue`].
     pub raw: Option<RawColumn>,
@@ -217,6 +225,7 @@ impl Options {
         match name {
             "format" => self.format = Some(choice(value)?),
             "compression" => self.compression = Some(choice(value)?),
+            "codec" => self.codec = Some(choice(value)?),
             "decimal" => self.decimal = Some(choice(value)?),
             "calendar" => self.calendar = Some(choice(value)?),
             "columns" => self.columns = Some(value.split(',').map(|name| name.trim().to_owned()).collect()),
@@ -267,6 +276,12 @@ impl Options {
             compression: self.compression.or(Some(Compression::of_path(path))),
             ..self.clone()
         }
+    }
+
+    /// Refuses what is only for a topic, or for writing.
+    pub(crate) fn check_readable_as_file(&self) -> Result<()> {
+        ensure!(self.codec.is_none(), "?codec= is for writing an Avro or Parquet file");
+        self.avro.check_for_file(self.format, false)
     }
 
     /// Whether this is CSV, where an empty cell is NULL.

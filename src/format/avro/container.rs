@@ -19,9 +19,12 @@ const MAX_BLOCK_BYTES: u64 = 256 << 20;
 const MAX_HEADER_BYTES: u64 = 64 << 20;
 const WRITTEN_BLOCK_BYTES: usize = 128 << 10;
 
+/// How the blocks of an Avro file, or the pages of a Parquet file, are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Codec {
+    #[value(alias = "none")]
     Null,
+    #[value(alias = "gzip")]
     Deflate,
     #[default]
     Snappy,

@@ -119,7 +119,7 @@ impl Schema {
 pub struct GivenSchema {
     pub schema: Arc<Schema>,
     zone: Zone,
-    /// Whether the user has said that other columns are to be left out.
+    /// Whether other columns are to be left out: `?columns=` says so, and a table's folders hold some of its own.
     has_chosen_columns: bool,
 }
 
@@ -130,7 +130,7 @@ impl GivenSchema {
         Some(GivenSchema {
             schema: options.avro.schema.clone()?,
             zone: zone.unwrap_or_else(|| Zone::new(Some("+00:00"), None).expect("an offset is a zone")),
-            has_chosen_columns: options.columns.is_some() && !options.avro.is_of_table,
+            has_chosen_columns: options.columns.is_some() || options.avro.is_of_table,
         })
     }
 
@@ -150,5 +150,5 @@ pub fn schema_for(columns: &schema::Schema) -> Result<Schema> {
 }
 
 pub fn start<W: Write>(out: W, schema: &Schema, options: &Options) -> Result<BlockWriter<W>> {
-    BlockWriter::start(out, schema, options.avro.codec.unwrap_or_default(), &[])
+    BlockWriter::start(out, schema, options.codec.unwrap_or_default(), &[])
 }

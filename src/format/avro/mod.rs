@@ -26,7 +26,7 @@ pub use container::Codec;
 pub use schema::Logical;
 pub use schema::Schema;
 
-use super::{Format, choice};
+use super::Format;
 use crate::state::durable::At;
 
 /// What an address or a table says about Avro.
@@ -38,12 +38,13 @@ pub struct Options {
     pub schema_path: Option<PathBuf>,
     /// Whether `schema` is that of an SQL table. As in Flink, its times that have no zone are then in UTC.
     pub is_of_table: bool,
-    pub codec: Option<Codec>,
     /// The URL of a schema registry.
     pub registry: Option<String>,
     pub login: Login,
     /// What schemas are registered under, in place of the topic's name.
     pub subject: Option<String>,
+    /// Whether a schema must be in the registry already.
+    pub never_registers: bool,
 }
 
 /// How a client shows a registry who it is, and tells that it is the right one. No message may hold any of it.
@@ -66,7 +67,6 @@ impl Options {
     pub(super) fn set(&mut self, name: &str, value: &str) -> Result<bool> {
         match name {
             "avro-schema" => self.schema_path = Some(value.into()),
-            "codec" => self.codec = Some(choice(value)?),
             "subject" => self.subject = Some(value.to_owned()),
             "registry" => {
                 ensure!(
@@ -100,9 +100,8 @@ impl Options {
             "a schema registry is for the messages of a topic; a file has the format avro, and holds its own schema"
         );
         ensure!(
-            (self.schema_path.is_none() && self.codec.is_none())
-                || (is_written && format == Some(Format::Avro)),
-            "here ?avro-schema= and ?codec= are for writing Avro; a file that is read names its own"
+            self.schema_path.is_none() || (is_written && format == Some(Format::Avro)),
+            "here ?avro-schema= is for writing Avro; a file that is read has its own"
         );
         Ok(())
     }

@@ -103,7 +103,7 @@ impl Schema {
 
     /// The schema of rows with these columns.
     pub(crate) fn of_rows(columns: &[Column], timestamps: Timestamps) -> Result<Schema> {
-        Schema::parse(&record("record", columns, timestamps)?.to_string())
+        Schema::parse(&outermost(fields("record", columns, timestamps)?).to_string())
     }
 
     /// The schema of Debezium's messages about such rows. `others` stand behind the fields that Flink has.
@@ -120,14 +120,20 @@ impl Schema {
         for column in others {
             fields.push(field("record", column, timestamps)?);
         }
-        let message = json!({"type": "record", "name": "record", "namespace": NAMESPACE, "fields": fields});
-        Schema::parse(&json!(["null", message]).to_string())
+        Schema::parse(&json!(["null", outermost(fields)]).to_string())
     }
 }
 
+fn outermost(fields: Vec<Json>) -> Json {
+    json!({"type": "record", "name": "record", "namespace": NAMESPACE, "fields": fields})
+}
+
 fn record(name: &str, columns: &[Column], timestamps: Timestamps) -> Result<Json> {
-    let fields = columns.iter().map(|column| field(name, column, timestamps)).collect::<Result<Vec<_>>>()?;
-    Ok(json!({"type": "record", "name": name, "namespace": NAMESPACE, "fields": fields}))
+    Ok(json!({"type": "record", "name": name, "fields": fields(name, columns, timestamps)?}))
+}
+
+fn fields(record_name: &str, columns: &[Column], timestamps: Timestamps) -> Result<Vec<Json>> {
+    columns.iter().map(|column| field(record_name, column, timestamps)).collect()
 }
 
 fn field(record_name: &str, column: &Column, timestamps: Timestamps) -> Result<Json> {

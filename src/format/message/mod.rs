@@ -28,7 +28,7 @@ pub trait Registry: Send + Sync {
 fn check(options: &super::Options) -> Result<()> {
     let has_registry = options.format.is_some_and(Format::has_registry);
     let avro = &options.avro;
-    ensure!(avro.codec.is_none(), "?codec= is for Avro files; -X compression.type compresses a topic");
+    ensure!(options.codec.is_none(), "?codec= is for files; -X compression.type compresses a topic");
     ensure!(
         !has_registry || avro.registry.is_some(),
         "this format needs a schema registry; add ?registry=http://HOST:8081 to the address"

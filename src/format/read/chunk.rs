@@ -32,7 +32,7 @@ impl Layout {
     pub fn of_lines(options: &Options) -> Result<Layout> {
         options.changes.check(options.format)?;
         anyhow::ensure!(!options.adds_columns, "?new-columns= is for writing a folder of Parquet files");
-        options.avro.check_for_file(options.format, false)?;
+        options.check_readable_as_file()?;
         if let Some(column) = &options.raw {
             return Ok(Layout::Values(column.clone()));
         }
@@ -241,7 +241,7 @@ impl Chunk {
             bytes: if self.overlong == Some(Overlong::Rest) { &[] } else { self.bytes() },
             terminator: self.origin.layout.terminator(),
             quoting: dialect.filter(|dialect| dialect.has_quotes(self.bytes())),
-            keeps_blanks: matches!(self.origin.layout, Layout::Values(_)),
+            is_raw: matches!(self.origin.layout, Layout::Values(_)),
             start: 0,
             line: self.first_line,
             index: 0,
@@ -257,7 +257,8 @@ struct Rows<'a> {
     terminator: u8,
     /// Set if a row may have several lines.
     quoting: Option<&'a Dialect>,
-    keeps_blanks: bool,
+    /// Whether every line is a value, with all but one return at its end.
+    is_raw: bool,
     start: usize,
     line: u64,
     index: usize,
@@ -290,12 +291,15 @@ impl Iterator for Rows<'_> {
                 }
                 None => (memchr::memchr(self.terminator, rest).unwrap_or(rest.len()), 1),
             };
-            let record = without_returns(&rest[..len]);
+            let mut record = without_returns(&rest[..len]);
+            if self.is_raw {
+                record = rest[..len].strip_suffix(b"\r").unwrap_or(&rest[..len]);
+            }
             let start = self.start;
             let line = self.line;
             self.start = start + len + 1;
             self.line = line + lines;
-            if !record.trim_ascii_start().is_empty() || self.keeps_blanks {
+            if !record.trim_ascii_start().is_empty() || self.is_raw {
                 self.index += 1;
                 return Some(Piece { line, range: start..start + record.len(), index: self.index - 1 });
             }

@@ -26,6 +26,12 @@ pub struct Dialect {
     pub(super) hive: bool,
     /// A row with too few cells has NULL for the rest.
     pub(super) short_rows: bool,
+    /// The cells of a row that has too many are dropped.
+    pub(super) long_rows: bool,
+    /// An empty cell is NULL, beside that of `null`.
+    pub(super) empty_is_null: bool,
+    /// Tabs are layout too, where spaces are.
+    pub(super) tabs_pad: bool,
     /// A row of only empty cells is a record.
     pub(super) empty_rows: bool,
     pub(super) null: Option<String>,
@@ -67,6 +73,9 @@ impl Dialect {
             padded: false,
             hive: false,
             short_rows: false,
+            long_rows: false,
+            empty_is_null: false,
+            tabs_pad: false,
             empty_rows: false,
             has_warned: Arc::default(),
             null: None,
@@ -136,7 +145,7 @@ impl Dialect {
     #[inline(never)]
     fn kind(&self, cell: &[u8]) -> Kind {
         let is_null = match &self.null {
-            Some(null) => null.as_bytes() == cell,
+            Some(null) => null.as_bytes() == cell || (cell.is_empty() && self.empty_is_null),
             None => cell == b"\\N" || (cell.is_empty() && !self.hive),
         };
         if is_null { Kind::Null } else { Kind::Text }
@@ -193,7 +202,8 @@ impl Dialect {
     fn rewrite(&self, text: &str, row: &mut Row) -> Result<()> {
         row.spans.clear();
         row.rewritten.clear();
-        let unpad = |text| if self.padded { str::trim_matches(text, ' ') } else { text };
+        let is_padding = |c| u8::try_from(c).is_ok_and(|byte| self.is_padding(byte));
+        let unpad = |text| if self.padded { str::trim_matches(text, is_padding) } else { text };
         let mut rest = Some(text);
         while let Some(text) = rest.map(unpad) {
             if row.spans.len() > MAX_FIELDS {
@@ -251,6 +261,7 @@ impl Dialect {
         let wanted = self.names.len();
         match spans.get(wanted..) {
             None if self.short_rows => Ok(()),
+            Some(_) if self.long_rows => Ok(()),
             Some(extra) if extra.iter().all(|span| span.range().is_empty()) => Ok(()),
             _ => {
                 let columns = excerpt(self.columns().collect::<Vec<_>>().join(", "));

@@ -113,6 +113,10 @@ pub fn find(head: &[u8], format: Format, options: &Options) -> Result<Option<Hea
     }
     dialect.null = options.null.clone();
     dialect.short_rows = options.short_rows;
+    dialect.long_rows = options.long_rows;
+    dialect.empty_is_null = options.empty_is_null;
+    dialect.padded |= options.padded;
+    dialect.tabs_pad = options.padded && dialect.delimiter != b'\t';
     dialect.empty_rows = options.empty_rows;
     dialect.points_group = options.decimal == Some(DecimalMark::Comma);
     dialect.decimal = options.decimal.or_else(|| decimal_mark(dialect.delimiter, body));

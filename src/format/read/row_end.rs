@@ -120,7 +120,7 @@ impl Dialect {
                 behind_escape = at;
                 continue;
             }
-            let before = bytes[..at].iter().rfind(|&&byte| !(self.padded && byte == b' '));
+            let before = bytes[..at].iter().rfind(|&&byte| !self.is_padding(byte));
             if at != behind_escape && before.is_none_or(|&byte| byte == self.delimiter) {
                 let Some(close) = self.closing_quote(bytes, at + 1) else { return RowEnd::InQuote };
                 lines += bytes[at..close].iter().filter(|&&byte| byte == self.terminator).count() as u64;
@@ -133,6 +133,11 @@ impl Dialect {
             at += 1;
         }
         RowEnd::Missing
+    }
+
+    #[inline]
+    pub(super) fn is_padding(&self, byte: u8) -> bool {
+        self.padded && (byte == b' ' || (self.tabs_pad && byte == b'\t'))
     }
 
     /// Whether more than white space comes before the cell's end.

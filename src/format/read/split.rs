@@ -238,7 +238,8 @@ impl Splitter {
 
     /// A writer that does not append leaves zeros up to its old offset after copytruncate.
     fn skip_hole(&mut self, bytes: &mut [u8]) -> usize {
-        let zeros = if self.line == 1 { bytes.iter().take_while(|&&byte| byte == 0).count() } else { 0 };
+        let may_have_hole = self.line == 1 && !matches!(self.origin.layout, Layout::Values(_));
+        let zeros = if may_have_hole { bytes.iter().take_while(|&&byte| byte == 0).count() } else { 0 };
         if zeros > 0 {
             bytes.copy_within(zeros.., 0);
             self.offset += zeros as u64;

@@ -57,6 +57,10 @@ impl Options {
             self.format != Some(Format::Avro) || !self.is_compressed(),
             "Avro compresses itself; choose how with ?codec=, and leave out ?compression= or the .gz"
         );
+        ensure!(
+            self.codec.is_none() || self.format.is_some_and(Format::is_binary_file),
+            "?codec= is for Avro and Parquet; text takes ?compression="
+        );
         self.avro.check_for_file(self.format, true)
     }
 

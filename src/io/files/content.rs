@@ -12,7 +12,7 @@ use super::listing::Listed;
 use crate::format::columnar::{self, ColumnarFile};
 use crate::format::{self, Format, Options, avro};
 use crate::io::volume::Opened;
-use crate::record::schema::Schema;
+use crate::record::schema::{Schema, Type};
 use crate::state::durable::{self, At};
 
 /// How much of a file's start identifies it.
@@ -139,7 +139,8 @@ impl Content {
 
     pub fn text_from(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
         let raw = |offset| self.file.bytes(offset..self.size);
-        let byte_order_mark = encoding_rs::Encoding::for_bom(&self.raw_head);
+        let is_text = self.options.raw.as_ref().is_none_or(|column| column.ty == Type::Text);
+        let byte_order_mark = encoding_rs::Encoding::for_bom(&self.raw_head).filter(|_| is_text);
         let encoding = byte_order_mark.map(|(encoding, _)| encoding).or(self.options.encoding);
         let mut text = match self.columnar()? {
             Some(file) => file.text(),

@@ -56,6 +56,7 @@ impl FileReader {
                 Start::Before(bookmark) => bookmark.reread.map_or(0, |(_, line)| line - 1)..bookmark.line - 1,
             };
             content.options.changes.check(None)?;
+            content.options.check_readable_as_file()?;
             let splitter = RowSplitter::new(
                 columnar,
                 rows,

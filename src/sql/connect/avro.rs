@@ -10,11 +10,10 @@ use regex::Regex;
 use super::options::{FormatOptions, Options};
 use crate::format::Format;
 use crate::format::avro::types::{Column, Timestamps};
-use crate::format::avro::{self, Codec, Schema};
+use crate::format::avro::{self, Schema};
 use crate::sql::syntax::ast::Setting;
 use crate::sql::syntax::refuse;
-
-const CODECS: [Codec; 4] = [Codec::Snappy, Codec::Null, Codec::Deflate, Codec::Zstandard];
+use crate::sql::value::Type;
 
 /// What a table with these `columns` says of Avro.
 pub fn options(
@@ -27,9 +26,6 @@ pub fn options(
     let mut timestamps = Timestamps::Legacy;
     if format == Format::Avro {
         own.choice("encoding", "binary")?;
-        let codec = CODECS[own.choice("codec", "snappy null deflate zstandard")?];
-        // As in Flink, only a file has a codec.
-        avro.codec = Some(codec).filter(|_| !is_topic);
         if own.choice("timestamp_mapping.legacy", "true false")? == 1 {
             timestamps = Timestamps::Local;
         }
@@ -43,6 +39,7 @@ pub fn options(
         None => {
             if format == Format::Avro && is_topic {
                 require_nullable_items(own.options, columns)?;
+                require_milliseconds(own.options, columns)?;
             }
             let schema = if format.is_changes() {
                 Schema::of_changes(columns, &[], timestamps)
@@ -69,6 +66,27 @@ fn given_schema(option: &Setting, format: Format, columns: &[Column]) -> Result<
         }
     }
     Ok(schema)
+}
+
+/// Flink writes milliseconds even where its schema says microseconds, and other writers keep to the schema.
+fn require_milliseconds(options: &Options, columns: &[Column]) -> Result<()> {
+    fn has_finer_time(ty: &Type) -> bool {
+        match ty {
+            Type::Timestamp(4..) | Type::Instant(4..) => true,
+            Type::Array(item) => has_finer_time(item),
+            Type::Map(pair) => has_finer_time(&pair.1),
+            Type::Row(fields) => fields.iter().any(|(_, ty)| has_finer_time(ty)),
+            _ => false,
+        }
+    }
+    if let Some(column) = columns.iter().find(|column| has_finer_time(&column.ty)) {
+        refuse!(
+            options.table.name.at,
+            "Flink's avro messages hold only milliseconds, so give {} 3 digits of a second; for another writer's, set 'avro.schema'",
+            column.name
+        );
+    }
+    Ok(())
 }
 
 /// A NOT NULL changes the bytes of a message, and inside a type it is not kept. A message that names no schema
@@ -122,6 +140,8 @@ fn registry(own: &mut FormatOptions, avro: &mut avro::Options) -> Result<()> {
     }
     avro.registry = Some(plain_urls.join(","));
     avro.subject = own.take("subject").or(own.take("schema-registry.subject")).map(|subject| subject.value);
+
+    avro.never_registers = own.choice("properties.auto.register.schemas", "true false")? == 1;
 
     let mut either =
         |name: &str| own.take(name).or(own.take(&format!("properties.{}", name.replace('-', "."))));

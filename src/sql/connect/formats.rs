@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::options::{FormatOptions, Options};
 use super::{Flow, Input, Sink, Source, Style, TableFilter, avro, inert};
+use crate::format::avro::Codec;
 use crate::format::avro::types::Column;
 use crate::format::{self, Charset, DecimalMark, Format, RawColumn};
 use crate::io::Address;
@@ -150,7 +151,11 @@ impl Formatting<'_, '_> {
                 sink.json.null_key = NullKey::Fail;
                 self.read.avro = avro::options(&mut self.own, format, &self.columns, self.is_topic)?;
                 self.written.avro = self.read.avro.clone();
-                self.read.avro.codec = None;
+                if format == Format::Avro {
+                    let codec = self.codec("codec", "snappy null deflate zstandard")?;
+                    // As in Flink, only a file has a codec.
+                    self.written.codec = Some(codec).filter(|_| !self.is_topic);
+                }
                 if self.is_topic && self.columns.len() == 1 && !format.is_changes() {
                     // A datum that is no record is then this column.
                     self.read.columns = Some(self.names());
@@ -190,6 +195,11 @@ impl Formatting<'_, '_> {
         self.read.raw = Some(RawColumn { name: name.clone(), ty: ty.clone(), charset, is_little_endian });
         self.written.raw.clone_from(&self.read.raw);
         Ok(())
+    }
+
+    /// `names` are the format's own for the four codecs.
+    fn codec(&mut self, key: &str, names: &str) -> Result<Codec> {
+        Ok([Codec::Snappy, Codec::Null, Codec::Deflate, Codec::Zstandard][self.own.choice(key, names)?])
     }
 
     /// An option that is one ASCII character, other than those that have a meaning already.
@@ -271,7 +281,13 @@ impl Formatting<'_, '_> {
         // Old Hive names its columns `_col0`, `_col1` and so on. Only such a file is read by position.
         self.read.columns = Some(self.names());
         if self.read.format == Some(Format::Parquet) {
-            self.own.choice("compression", "SNAPPY")?;
+            self.written.codec = Some(self.codec("compression", "SNAPPY UNCOMPRESSED GZIP ZSTD")?);
+            self.own.choice("utc-timezone", "true")?;
+            self.own.choice("write.int64.timestamp", "true")?;
+            self.own.choice("timestamp.time.unit", "micros nanos")?;
+        }
+        for key in if self.read.format == Some(Format::Orc) { inert::ORC } else { inert::PARQUET } {
+            self.own.take(key);
         }
         Ok(())
     }
@@ -297,6 +313,15 @@ impl Formatting<'_, '_> {
         // No cell holds a line end alone, so without a literal no text is NULL.
         format.null.get_or_insert("\n".into());
         format.short_rows = source.rules.is_lenient;
+        format.long_rows = self.own.truth("ignore-trailing-unmappable")?;
+        format.empty_is_null = self.own.truth("empty-string-as-null")?;
+        format.padded = self.own.truth("trim-spaces")?;
+        if format.padded && format.delimiter == Some(b' ') {
+            refuse!(
+                self.own.options.table.name.at,
+                "'trim-spaces' would remove the delimiter, which is a space"
+            );
+        }
         format.empty_rows = true;
         self.read = format;
         source.has_comments = self.own.truth("allow-comments")?;
@@ -315,14 +340,8 @@ impl Formatting<'_, '_> {
         }
         source.rules.csv_lists = Some(lists);
 
-        for (key, default) in [
-            ("allow-trailing-comma", "true"),
-            ("empty-string-as-null", "false"),
-            ("ignore-trailing-unmappable", "false"),
-            ("trim-spaces", "false"),
-        ] {
-            self.own.choice(key, default)?;
-        }
+        self.own.choice("allow-trailing-comma", "true")?;
+        self.own.choice("fail-on-missing-columns", "true")?;
         for key in inert::CSV {
             self.own.truth(key)?;
         }

@@ -45,6 +45,13 @@ pub const JSON: &[&str] = &["decode.json-parser.enabled", "encode.decimal-as-pla
 
 pub const CSV: &[&str] = &["write-bigdecimal-in-scientific-notation"];
 
+pub const PARQUET: &[&str] =
+    &["batch-size", "block.size", "page.size", "dictionary.page.size", "enable.dictionary"];
+
+/// These are about writing, and ORC is only read.
+pub const ORC: &[&str] =
+    &["compress", "compress.size", "stripe.size", "row.index.stride", "bloom.filter.columns"];
+
 /// Of Kafka's Java client, behind `properties.`. They tune what librdkafka lacks, or ask for no more than rtdw always
 /// does: it waits for all replicas, creates no topic by reading it, and keeps its offsets itself. Flink needs a long
 /// transaction timeout for its checkpoints, which here would only hold up readers after a kill.
@@ -254,6 +261,8 @@ mod tests {
             FILESYSTEM,
             JSON,
             CSV,
+            PARQUET,
+            ORC,
             KAFKA_CLIENT,
             JDBC,
             DRIVER,

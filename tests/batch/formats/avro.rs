@@ -106,7 +106,7 @@ fn a_given_schema_takes_only_what_it_holds() {
 
     dir.write("odd.csv", "a b\n1\n");
     dir.fail("stream-copy odd.csv --to odd.avro", 2, "cannot name a field in Avro");
-    dir.fail("stream-copy 'out.avro?codec=snappy'", 2, "are for writing");
+    dir.fail("stream-copy 'out.avro?codec=snappy'", 2, "is for writing");
     dir.fail("stream-copy in.jsonl --to 'x?format=avro-confluent'", 2, "for the messages of a topic");
 }
 

@@ -1,5 +1,6 @@
 //! Flink's formats and metadata columns, as far as files can show them.
 
+use parquet::file::reader::{FileReader, SerializedFileReader};
 use serde_json::{Value, json};
 
 use crate::support::samples::{awkward_text, lines};
@@ -24,9 +25,9 @@ fn select(dir: &Dir, columns: &str, options: &str) -> Vec<Value> {
 #[test]
 fn a_raw_line_is_one_value_even_if_it_is_empty() {
     let dir = Dir::new();
-    dir.write("t", b"{\"a\r\n\n \n\x80");
+    dir.write("t", b"\0{\"a\r\r\n\n \n\x80");
     let latin = select(&dir, "s STRING", "'format' = 'raw', 'raw.charset' = 'ISO-8859-1'");
-    assert_eq!(latin, ["{\"a", "", " ", "\u{80}"].map(|s| json!({"s": s})));
+    assert_eq!(latin, ["\0{\"a\r", "", " ", "\u{80}"].map(|s| json!({"s": s})));
     assert_eq!(select(&dir, "b BYTES", "'format' = 'raw'")[3], json!({"b": "gA=="}));
     for (columns, message) in [
         ("s STRING", "t:4: the text is not in its charset"),
@@ -74,6 +75,37 @@ fn csv_takes_another_quote_and_an_escape() {
         dir.run("view-refresh job.sql");
         assert!(select(&dir, "a STRING, b STRING", OPTIONS) == rows);
     });
+}
+
+#[test]
+fn csv_is_as_lenient_as_its_options_say() {
+    let dir = Dir::new();
+    for (option, text, [a, b]) in [
+        ("trim-spaces", " \" q \" ,\t x y\t\n", [json!(" q "), json!("x y")]),
+        ("empty-string-as-null", ",\"\"\n", [json!(null), json!(null)]),
+        ("ignore-trailing-unmappable", "a,b,c\n", [json!("a"), json!("b")]),
+    ] {
+        dir.write("t", text);
+        let options = format!("'format' = 'csv', 'csv.{option}' = 'true'");
+        assert_eq!(select(&dir, "a STRING, b STRING", &options), [json!({"a": a, "b": b})], "{option}");
+    }
+}
+
+#[test]
+fn parquet_is_compressed_as_told() {
+    for (name, codec) in [("GZIP", "GZIP"), ("zstd", "ZSTD"), ("UNCOMPRESSED", "UNCOMPRESSED")] {
+        let dir = Dir::new();
+        let options = format!("'format' = 'parquet', 'parquet.compression' = '{name}'");
+        dir.write("job.sql", table("t", "id INT", &options) + "INSERT INTO t VALUES (1)");
+        for _ in 0..2 {
+            dir.run("view-refresh job.sql");
+        }
+        assert_eq!(select(&dir, "id INT", &options).len(), 2);
+        for path in glob::glob(dir.path("t/*.parquet").to_str().unwrap()).unwrap() {
+            let file = SerializedFileReader::new(std::fs::File::open(path.unwrap()).unwrap()).unwrap();
+            assert!(file.metadata().row_group(0).column(0).compression().to_string().starts_with(codec));
+        }
+    }
 }
 
 #[test]

@@ -88,7 +88,7 @@ fn a_sound_file_is_read_or_called_unsupported() {
     elsewhere[zone] = b'Q';
     dir.write("zone.orc", elsewhere);
     dir.write("secret.parquet", b"PARE\0\0\0\0PARE");
-    dir.write("avro", b"Obj\x01\x04\x16avro.schema\xf2");
+    dir.write("avro", b"Obj\x01\x02\x14avro.codec\x04xz");
     for (name, what) in [
         ("bare.orc", "bare values"),
         ("packed.orc.zst", "unpack it"),

@@ -247,5 +247,6 @@ fn an_avro_message_is_not_read_by_a_schema_that_may_be_wrong() {
     };
     explain("v ARRAY<DECIMAL(5, 2)> NOT NULL, w AS id > 0, x INT NOT NULL").exits(0);
     explain("v ARRAY<DECIMAL(5, 2) NOT NULL>").exits(2).says("'avro.schema'");
+    explain("v ARRAY<TIMESTAMP(6)>").exits(2).says("only milliseconds");
     explain("v ROW(a INT NOT NULL)").exits(2).says("'avro.schema'");
 }

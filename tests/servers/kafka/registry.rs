@@ -54,9 +54,12 @@ fn each_message_is_read_by_its_own_schema() {
         [json!({"id": 1, "renamed": "a"}), json!({"id": 2, "renamed": "none"})]
     );
 
+    let cautious = format!("{options} avro-confluent.properties.auto.register.schemas=false");
+    insert(&dir, &table("other INT", &cautious), "(3)").exits(2).says("lacks this schema");
+    insert(&dir, &table("id INT, old STRING, at BIGINT", &cautious), "(3, 'c', 0)").exits(0);
     ask(&dir, "PUT", &format!("/config/{}-value", topic.name), &json!({"compatibility": "BACKWARD"}));
     insert(&dir, &table("id STRING", &options), "('x')").exits(2).says("does not agree with the subject");
-    assert_eq!(select(&dir, &later, "id").len(), 2);
+    assert_eq!(select(&dir, &later, "id").len(), 3);
 }
 
 #[test]

@@ -119,7 +119,7 @@ fn other_tools_take_a_list_or_a_pattern_too() {
         dir.run(&format!("stream-copy '{pattern}' --job {family} --to {copy}"));
     }
     assert_eq!(ids_at(&dir, &copy), all(0..6));
-    let status = dir.run("warehouse-admin status --output-format jsonl").stdout;
+    let status = dir.run("warehouse-admin status --json").stdout;
     assert!(status.contains(&format!("{family}-1 0:")), "{status}");
 }
 

@@ -13,6 +13,7 @@ use parquet::file::properties::WriterProperties;
 
 use super::FileSchema;
 use super::arrays::ArrayBuilder;
+use crate::format::avro::Codec;
 use crate::format::columnar::{GROWS_KEY, SCHEMA_KEY, UNSET_KEY};
 use crate::format::write::spool::{Spool, place};
 use crate::record::time::Zone;
@@ -40,10 +41,14 @@ pub fn write(
     if !file_schema.unset.is_empty() {
         footer.push(KeyValue::new(UNSET_KEY.to_owned(), serde_json::to_string(&file_schema.unset)?));
     }
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_key_value_metadata(Some(footer))
-        .build();
+    let compression = match file_schema.codec {
+        Codec::Null => Compression::UNCOMPRESSED,
+        Codec::Deflate => Compression::GZIP(Default::default()),
+        Codec::Snappy => Compression::SNAPPY,
+        Codec::Zstandard => Compression::ZSTD(Default::default()),
+    };
+    let properties =
+        WriterProperties::builder().set_compression(compression).set_key_value_metadata(Some(footer)).build();
     let mut writer = ArrowWriter::try_new(out, schema.clone(), Some(properties))?;
 
     let mut flush = |builders: &mut [ArrayBuilder]| {

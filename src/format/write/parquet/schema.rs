@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
+use crate::format::avro::Codec;
 use crate::format::write::spool::{Spool, place, require_few};
 use crate::format::{Format, Options};
 use crate::record::schema::exact::Scalar;
@@ -19,6 +20,7 @@ pub struct FileSchema {
     pub grows: bool,
     /// The columns that are text only for want of any value. A number must not become text in them.
     pub unset: Vec<String>,
+    pub(super) codec: Codec,
     names: Names,
     /// What the user should know of how it was chosen.
     warnings: Vec<String>,
@@ -29,7 +31,7 @@ const NEW_FOLDER: &str = "since its files must all agree, copy them to a new fol
 
 impl FileSchema {
     pub fn new(schema: Schema, grows: bool, unset: Vec<String>) -> FileSchema {
-        FileSchema { names: schema.names().collect(), schema, grows, unset, warnings: Vec::new() }
+        FileSchema { names: schema.names().collect(), schema, grows, unset, ..FileSchema::default() }
     }
 
     pub fn warn_of_choices(&self) {
@@ -274,7 +276,8 @@ impl<'a> Survey<'a> {
             schema.fields.push(Field { name: name.clone(), ty });
         }
         let grows = self.folder.is_some_and(|folder| folder.grows);
-        Ok(FileSchema { warnings, ..FileSchema::new(schema, grows, unset) })
+        let codec = options.codec.unwrap_or_default();
+        Ok(FileSchema { warnings, codec, ..FileSchema::new(schema, grows, unset) })
     }
 }
 

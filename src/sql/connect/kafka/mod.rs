@@ -49,11 +49,13 @@ pub fn topic(options: &mut Options, is_upsert: bool, zone: &Zone) -> Result<Conn
         query.push(("expired", "skip".to_owned()));
     }
     let mut parts = MessageParts::default();
-    let key = parts::key_columns(options, is_upsert, &mut query, &mut parts)?;
-    parts::metadata(options, zone, &mut query, &mut parts)?;
+    let mut key_query = Query::new();
+    let key = parts::key_columns(options, is_upsert, &mut key_query, &mut parts)?;
+    let topic_column = parts::metadata(options, zone, &mut parts)?;
     if is_partition_fixed(options, !key.is_empty())? {
         query.push(("partitioner", "fixed".to_owned()));
     }
+    query.extend(key_query);
     range::add(options, is_upsert, &mut query)?;
     if is_plural
         && query.iter().any(|(name, bound)| ["start", "end"].contains(name) && bound.starts_with("offsets:"))
@@ -61,7 +63,6 @@ pub fn topic(options: &mut Options, is_upsert: bool, zone: &Zone) -> Result<Conn
         refuse!(options.table.name.at, "'specific-offsets' are for one topic, here and in Flink");
     }
     let client = client::Client::new(options, &mut query)?;
-    let can_write = !is_plural || query.iter().any(|(name, _)| *name == "topic-column");
 
     let query: Vec<_> = query.iter().map(|(name, value)| format!("{name}={}", escaped(value))).collect();
     let path = Server::escape_path(&topics);
@@ -77,7 +78,10 @@ pub fn topic(options: &mut Options, is_upsert: bool, zone: &Zone) -> Result<Conn
         source.is_upsert = true;
         sink.style = Style::Changes;
     }
-    let sink = if can_write {
+    if let (Some(column), Some(target)) = (&topic_column, &mut sink.target) {
+        target.address = target.address.clone().with_option("topic-column", column)?;
+    }
+    let sink = if topic_column.is_some() || !is_plural {
         Ok(sink)
     } else {
         Err("to write to several topics, it needs a column with METADATA FROM 'topic' that chooses one")

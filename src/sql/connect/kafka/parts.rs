@@ -69,8 +69,9 @@ pub fn key_columns(
 }
 
 /// Notes the metadata columns that are read from a message's details, and those that are written. `zone` is the
-/// session's.
-pub fn metadata(options: &Options, zone: &Zone, query: &mut Query, parts: &mut MessageParts) -> Result<()> {
+/// session's. Returns the column that chooses a message's topic.
+pub fn metadata(options: &Options, zone: &Zone, parts: &mut MessageParts) -> Result<Option<String>> {
+    let mut topic_column = None;
     parts.needs_details = !parts.omitted.is_empty();
     for column in &options.table.columns {
         let ColumnSource::Metadata(ty, key, is_virtual) = &column.source else { continue };
@@ -89,10 +90,10 @@ pub fn metadata(options: &Options, zone: &Zone, query: &mut Query, parts: &mut M
             _ if *is_virtual => continue,
             "headers" => parts.headers_column = Some((name.clone(), holds_bytes)),
             "timestamp" if ty.is_moment() => parts.time_column = Some((name.clone(), zone.clone())),
-            "topic" => query.push(("topic-column", name.clone())),
+            "topic" => topic_column = Some(name.clone()),
             _ => continue,
         }
         parts.omitted.push(name);
     }
-    Ok(())
+    Ok(topic_column)
 }

@@ -34,6 +34,7 @@ struct HttpRegistry {
     /// Any of them may answer.
     urls: Vec<String>,
     authorization: Option<String>,
+    never_registers: bool,
     agent: ureq::Agent,
     /// The topic's address, which says how long to wait.
     server: Server,
@@ -60,6 +61,7 @@ pub fn open(options: &Options, server: &Server) -> Result<Option<Arc<dyn Registr
         urls: urls.split(',').map(|url| url.trim().trim_end_matches('/').to_owned()).collect(),
         authorization: avro.login.authorization.clone().or_else(of_variable),
         agent: http::agent_with(server, tls.trusted.as_deref(), tls.identity.as_ref())?,
+        never_registers: avro.never_registers,
         server: server.clone(),
         has_answered: AtomicBool::new(false),
         schemas: Mutex::default(),
@@ -187,7 +189,8 @@ impl Registry for HttpRegistry {
         if let Some(&id) = ids.get(&key) {
             return Ok(id);
         }
-        let path = format!("/subjects/{}/versions", utf8_percent_encode(subject, IN_PATH));
+        let action = if self.never_registers { "" } else { "/versions" };
+        let path = format!("/subjects/{}{action}", utf8_percent_encode(subject, IN_PATH));
         let (status, answer) = self.ask(&path, Some(&json!({"schema": schema.json()})))?;
         let Some(id) = answer["id"].as_u64().filter(|_| status == 200) else {
             let cause = self.unexpected(status, &answer);
@@ -195,6 +198,10 @@ impl Registry for HttpRegistry {
                 bail!(
                     "the schema of these records does not agree with the subject {subject} ({cause}); keep the columns' types, or write to a new topic or subject"
                 );
+            }
+            if self.never_registers {
+                return Err(cause
+                    .context(format!("'auto.register.schemas' is false, and {subject} lacks this schema")));
             }
             return Err(cause.context(format!("cannot register a schema as {subject}")));
         };

@@ -38,11 +38,11 @@ fn a_killed_archive_job_matches_its_stream() {
 fn a_job_reads_each_new_file_once_in_any_format() {
     let dir = Dir::new();
     let folder = address_on("s3");
-    for (part, name) in (0..).zip(["a.jsonl.gz", "a b+%2B&中.parquet", "c.jsonl"]) {
+    for (part, name) in (0..).zip(["a.jsonl.gz", "a b+%2B&中.parquet", "c.jsonl", "d.avro"]) {
         send(&dir, &numbered(part * 5..part * 5 + 5), &format!("{folder}/{name}"));
         dir.run(&format!("stream-copy {folder} --job j --to out.jsonl"));
     }
-    assert_eq!(ids_at(&dir, "out.jsonl"), all(0..15));
+    assert_eq!(ids_at(&dir, "out.jsonl"), all(0..20));
     dir.fail(&format!("stream-copy {folder}/none"), 2, "none");
 }
 

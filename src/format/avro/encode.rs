@@ -29,7 +29,7 @@ impl Schema {
         }
         let encoder = Encoder { schema: self, zone };
         for field in fields {
-            match record.get(&field.name) {
+            match value_for(field, fields, record) {
                 Some(value) => encoder.column(&field.name, field.node, value, out)?,
                 None => encoder.missing(field, 0, out)?,
             }
@@ -41,7 +41,10 @@ impl Schema {
     pub(crate) fn require_room_for(&self, record: &Record) -> Result<()> {
         let Some(fields) = self.fields(self.root) else { return Ok(()) };
         for (at, (name, value)) in record.fields().enumerate() {
-            let is_own = |field: &Field| record::same_name(&field.name, name);
+            let is_own = |field: &Field| {
+                field.name == name
+                    || (record::same_name(&field.name, name) && record.exact(&field.name).is_none())
+            };
             if value.is_null() || fields.get(at).is_some_and(is_own) || fields.iter().any(is_own) {
                 continue;
             }
@@ -60,6 +63,17 @@ impl Schema {
         }
         Ok(())
     }
+}
+
+/// Another spelling of a field's name stands in for it, unless that is a field of its own.
+#[inline]
+fn value_for<'a>(field: &Field, fields: &[Field], record: &Record<'a>) -> Option<Value<'a>> {
+    if let Some(value) = record.exact(&field.name) {
+        return Some(value);
+    }
+    let (name, value) = record.fields().find(|(name, _)| record::same_name(name, &field.name))?;
+    let has_own_field = name != field.name && fields.iter().any(|other| other.name == name);
+    if has_own_field { None } else { Some(value) }
 }
 
 struct Encoder<'a> {

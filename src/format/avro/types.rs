@@ -62,6 +62,7 @@ impl Schema {
         self.fields(self.root).is_some()
     }
 
+    #[cfg(feature = "kafka")]
     pub(crate) fn field_names(&self) -> impl Iterator<Item = &str> {
         self.fields(self.root).unwrap_or_default().iter().map(|field| field.name.as_str())
     }

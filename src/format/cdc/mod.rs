@@ -42,7 +42,7 @@ pub const INGESTED: &str = "_ingested";
 pub const SNAPSHOT: &str = field::SNAPSHOT;
 
 /// Whether a record's field stands beside the row in a message, rather than in it.
-fn is_envelope(name: &str) -> bool {
+pub(super) fn is_envelope(name: &str) -> bool {
     matches!(name, field::OP | field::KEY | DB | TABLE | TS | POS | TYPES | SNAPSHOT)
 }
 

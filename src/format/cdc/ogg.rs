@@ -9,7 +9,7 @@ use super::read::{Context, Source, nested, not_of_format, text};
 use super::write::{Action, Change, write_rows};
 use crate::bad;
 use crate::record::time::Millis;
-use crate::record::{Object, Op, Record, Value};
+use crate::record::{Object, Op, Record, Value, excerpt};
 
 pub(super) fn read(message: &Record, context: &mut Context, out: &mut Vec<u8>) -> Result<()> {
     let op = match &*text(message, "op_type") {
@@ -22,8 +22,9 @@ pub(super) fn read(message: &Record, context: &mut Context, out: &mut Vec<u8>) -
     let name = text(message, "table");
     let (db, table) = name.rsplit_once('.').unwrap_or(("", &name));
     let names = [db, table].map(|name| Value::from_text(Some(name)));
-    let source = Source::new(message, names, time(message, "op_ts"), out)
-        .ingested_at(|| time(message, "current_ts"), context.options)
+    let ingested = if context.options.needs_ingestion_time { time(message, "current_ts")? } else { None };
+    let source = Source::new(message, names, time(message, "op_ts")?, out)
+        .ingested_at(|| ingested, context.options)
         .keyed_by(nested(message, "primary_keys")?)?;
     if !source.is_wanted(context.options) {
         return Ok(());
@@ -40,9 +41,17 @@ pub(super) fn read(message: &Record, context: &mut Context, out: &mut Vec<u8>) -
 }
 
 /// The message names no zone, and Flink takes its times as UTC.
-fn time(message: &Record, name: &str) -> Option<Millis> {
-    let time: DateTime = text(message, name).parse().ok()?;
-    Some(Offset::UTC.to_timestamp(time).ok()?.as_millisecond())
+fn time(message: &Record, name: &str) -> Result<Option<Millis>> {
+    let text = text(message, name);
+    if text.is_empty() {
+        return Ok(None);
+    }
+    match text.parse().and_then(|time: DateTime| Offset::UTC.to_timestamp(time)) {
+        Ok(time) => Ok(Some(time.as_millisecond())),
+        Err(_) => {
+            Err(bad!("\"{name}\" holds {}, and not a time such as 2026-12-25 13:00:00", excerpt(&*text)))
+        }
+    }
 }
 
 pub(super) fn write(change: &Change, message: &mut Object) {

@@ -196,12 +196,14 @@ impl AvroEncoder {
             None => table.names().collect(),
         };
         for (name, _) in record.fields() {
-            let is_wanted = if field::is_metadata(name) || name == cdc::TYPES {
-                !self.has_envelope && name != cdc::TYPES && (self.chosen.is_none() || name == field::OP)
+            let is_wanted = if self.has_envelope {
+                self.chosen.is_none() && !cdc::is_envelope(name)
             } else {
-                self.chosen.is_none()
+                name == field::OP || (self.chosen.is_none() && name != cdc::TYPES)
             };
-            if is_wanted && !names.iter().any(|own| record::same_name(own, name)) {
+            let stands_for_it =
+                |own: &&str| *own == name || (record::same_name(own, name) && record.exact(own).is_none());
+            if is_wanted && !names.iter().any(stands_for_it) {
                 names.push(name);
             }
         }
@@ -245,7 +247,7 @@ fn write_envelope(
     let has = |name: &str| schema.field_names().any(|own| own == name);
     let is_column = |name: &str| match chosen {
         Some(chosen) => chosen.iter().any(|own| record::same_name(own, name)),
-        None => !field::is_metadata(name) && name != cdc::TYPES,
+        None => !cdc::is_envelope(name),
     };
     Object::write(out, |message| {
         let (code, row_field) = match op {

@@ -111,6 +111,17 @@ fn a_given_schema_takes_only_what_it_holds() {
 }
 
 #[test]
+fn names_that_differ_only_in_case_are_two_fields() {
+    let dir = Dir::new();
+    dir.write("in.jsonl", lines(&[json!({"id": 1, "ID": 2}), json!({"ID": 3})]));
+    dir.run("stream-copy in.jsonl --to out.avro");
+    assert_eq!(
+        dir.run("stream-copy out.avro").records(),
+        [json!({"id": 1, "ID": 2}), json!({"id": null, "ID": 3})]
+    );
+}
+
+#[test]
 fn a_view_takes_a_column_that_an_older_file_lacks_as_null() {
     let dir = Dir::new();
     dir.command("stream-copy --to files/dt=1/old.avro").stdin("{\"id\":1}\n").run().exits(0);

@@ -154,8 +154,10 @@ fn change_messages_tell_the_metadata_that_flink_documents() {
 }
 
 #[test]
-fn an_update_of_goldengate_needs_its_earlier_row() {
+fn goldengates_messages_need_their_earlier_row_and_a_sound_time() {
     let dir = Dir::new();
     dir.write("t", lines([&json!({"op_type": "U", "before": {}, "after": {"id": 1}})]));
     dir.fail("stream-copy 't?format=ogg-json'", 2, "log all columns");
+    dir.write("t", lines([&json!({"op_type": "I", "op_ts": "01/02/2026", "after": {"id": 1}})]));
+    dir.fail("stream-copy 't?format=ogg-json'", 2, "not a time");
 }

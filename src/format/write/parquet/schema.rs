@@ -20,7 +20,7 @@ pub struct FileSchema {
     pub grows: bool,
     /// The columns that are text only for want of any value. A number must not become text in them.
     pub unset: Vec<String>,
-    pub(super) codec: Codec,
+    pub codec: Codec,
     names: Names,
     /// What the user should know of how it was chosen.
     warnings: Vec<String>,

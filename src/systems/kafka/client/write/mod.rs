@@ -4,6 +4,7 @@
 
 mod commits;
 mod extras;
+mod finisher;
 mod flag;
 mod link;
 mod marks;

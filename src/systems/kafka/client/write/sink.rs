@@ -7,9 +7,10 @@ use anyhow::{Context, Result};
 use hashbrown::HashMap;
 use serde::Deserialize;
 
+use super::finisher::Finisher;
 use super::flag;
 use super::link::{Link, Sealed};
-use super::message::{self, Finisher, Formats, Messages, SizeLimit};
+use super::message::{self, Formats, Messages, SizeLimit};
 use super::placement::Placement;
 use crate::format::Batch;
 use crate::io::spool::Spool;

@@ -36,13 +36,13 @@ fn a_killed_archive_job_matches_its_stream() {
 fn a_snapshot_is_read_in_any_format() {
     let dir = Dir::new();
     let folder = address_on("hdfs");
-    for (night, name) in ["a.jsonl.gz", "a b%2B.parquet", "a.jsonl.zst"].into_iter().enumerate() {
+    for (night, name) in ["a.jsonl.gz", "a b%2B.parquet", "a.jsonl.zst", "a.avro"].into_iter().enumerate() {
         send(&dir, &numbered(0..20_000 + night as u64), &format!("{folder}/{night}/{name}"));
         let line = format!("dim-sync-diff {folder}/{night} --key id --job j --to stream:changes");
         dir.fail(&format!("{line} --require-success"), 1, "_SUCCESS");
         dir.run(&line);
     }
-    assert_eq!(ids_at(&dir, "stream:changes"), all(0..20_002));
+    assert_eq!(ids_at(&dir, "stream:changes"), all(0..20_003));
     dir.fail(&format!("stream-copy {folder}/none"), 2, "none");
 }
 

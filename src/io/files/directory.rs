@@ -17,7 +17,7 @@ use crate::format::{Batch, Encoder, Format, Options};
 use crate::io::staging::{Staged, Staging};
 use crate::io::volume::{Location, Volume};
 use crate::io::{Epoch, Pending, Settings, Sink, Target, Writer};
-use crate::record::schema::MergedSchema;
+use crate::record::schema::{MergedSchema, Schemas};
 use crate::state::durable::At;
 use crate::state::{crash, frame, random_id};
 

@@ -96,7 +96,7 @@ fn require_nullable_items(options: &Options, columns: &[Column]) -> Result<()> {
         return Ok(());
     }
     let token = Regex::new(
-        r"(?is)'[^']*'|`[^`]*`|--[^\n]*|/\*.*?\*/|\b(?:ARRAY|MAP|ROW)\s*[<(]|[()>]|\bNOT\s+NULL\b",
+        r"(?is)'[^']*'|`[^`]*`|--[^\n]*|/\*.*?\*/|\b(?:ARRAY|MAP|MULTISET|ROW)\s*[<(]|[()>]|\bNOT\s+NULL\b",
     )?;
     // For each bracket that is open, whether it is that of a type with items.
     let mut open = Vec::new();

@@ -138,6 +138,21 @@ fn a_view_takes_a_column_that_an_older_file_lacks_as_null() {
 }
 
 #[test]
+fn a_view_writes_partitions_that_a_query_reads() {
+    let dir = Dir::new();
+    dir.write(
+        "job.sql",
+        "CREATE TABLE t (dt STRING, price DECIMAL(5, 2) NOT NULL) PARTITIONED BY (dt)
+        WITH ('connector' = 'filesystem', 'path' = 'files', 'format' = 'avro');
+        INSERT INTO t VALUES ('a', 1.25), ('b', 2), ('a', 0.5)",
+    );
+    dir.run("view-refresh job.sql");
+    let sums =
+        dir.run(r#"table-query --sql "SELECT dt, SUM(price) AS total FROM 'files' GROUP BY 1 ORDER BY 1""#);
+    assert_eq!(sums.stdout, "{\"dt\":\"a\",\"total\":1.75}\n{\"dt\":\"b\",\"total\":2.00}\n");
+}
+
+#[test]
 #[ignore = "needs Flink's Python, which has fastavro"]
 fn fastavro_and_rtdw_read_each_others_files() {
     let dir = Dir::new();

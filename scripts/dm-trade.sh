@@ -3,7 +3,8 @@
 set -euo pipefail
 . "$(dirname "$0")/config.sh"
 
-exec view-refresh /dev/stdin --job dm-trade "$@" <<SQL
+sql=$(
+    cat <<SQL
 CREATE TEMPORARY TABLE facts (
     order_id BIGINT, status STRING, uid STRING, category STRING, region STRING, amount DECIMAL(12, 2),
     created_at TIMESTAMP(0), updated_at TIMESTAMP(0), PRIMARY KEY (order_id, status) NOT ENFORCED
@@ -52,7 +53,20 @@ CREATE TEMPORARY TABLE daily (
 ) WITH ('connector' = 'rtdw', 'address' = $(quoted "$(mart dm_trade_daily)"));
 
 INSERT INTO daily
-SELECT d.stat_date, d.region, MIN(d.created), MIN(d.paid), MIN(d.refunded), SUM(so_far.paid - so_far.refunded)
-FROM days d JOIN days so_far ON so_far.region = d.region AND so_far.stat_date <= d.stat_date
-GROUP BY d.stat_date, d.region;
+SELECT stat_date, region, created, paid, refunded,
+    SUM(paid - refunded) OVER (PARTITION BY region ORDER BY stat_date)
+FROM days;
 SQL
+)
+
+# A job that has no such mark may have the state of a query that got net_to_date by a self-join. It starts again, once,
+# which loses nothing, since its input keeps every fact.
+mark=$RTDW_HOME/steps/dm-trade.over
+if [[ ! -e $mark && " $* " != *' --explain '* ]]; then
+    if [[ -d $RTDW_HOME/jobs/dm-trade ]]; then
+        view-refresh /dev/stdin --job dm-trade --full <<<"$sql"
+    fi
+    mkdir -p "$RTDW_HOME/steps"
+    touch "$mark"
+fi
+exec view-refresh /dev/stdin --job dm-trade "$@" <<<"$sql"

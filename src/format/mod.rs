@@ -26,6 +26,7 @@ pub(crate) use raw::{Charset, RawColumn};
 #[cfg(feature = "columnar")]
 pub(crate) use read::block;
 pub(crate) use read::explain_read_error;
+pub(crate) use read::{Block, Stored, StoredColumn};
 pub use read::{
     Chunk, Decoder, Details, Dialect, Layout, Origin, Partition, Piece, Splitter, columnar, container,
     decode_text, header,

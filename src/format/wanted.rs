@@ -16,6 +16,8 @@ pub struct Wanted {
     pub filters: Arc<[Filter]>,
     /// Whether an input without records is still to give its schema, in a chunk without any.
     pub schema_alone: bool,
+    /// Whether the tool only looks for the columns' types. A file that states them all may then leave out its rows.
+    pub types_alone: bool,
 }
 
 impl Wanted {

@@ -230,6 +230,11 @@ impl Emitted {
         Ok(())
     }
 
+    /// For records that a tool has taken as a whole.
+    pub(crate) fn count_read(&mut self, count: usize) {
+        self.read += count as u64;
+    }
+
     /// Writes what one record gives. If that fails with [`Bad`], it is taken back and the record is rejected.
     pub fn write_for(&mut self, piece: &Piece, write: impl FnOnce(&mut Batch) -> Result<()>) -> Result<()> {
         let savepoint = self.batch.savepoint();

@@ -180,13 +180,13 @@ impl Run<'_> {
         }
         let refreshes: Vec<_> = refreshes.into_iter().map(|refresh| &*refresh).collect();
         let settings = job.settings().clone();
-        let (mut engine, decoders) = Engine::new(&refreshes, store, manifest, mode, &settings)?;
-        let mut inputs = Sources::open(&decoders, reading, mode.restarts, &settings)?;
+        let (mut engine, workers) = Engine::new(&refreshes, store, manifest, mode, &settings)?;
+        let mut inputs = Sources::open(&workers, reading, mode.restarts, &settings)?;
         for round in 0..rounds {
             if round > 0 {
                 inputs.refresh()?;
             }
-            job.run(&mut inputs, &decoders, &mut engine)?;
+            job.run(&mut inputs, &workers, &mut engine)?;
         }
         if let Some(last) = mode.final_query.map(|at| refreshes[at])
             && let Some(target) = &last.sink.target
@@ -199,7 +199,7 @@ impl Run<'_> {
             job.stats.written += result.stats.written;
         }
         engine.warn_of_dropped_rows();
-        decoders.report();
+        workers.report();
         job.finish()
     }
 }

@@ -51,6 +51,8 @@ pub struct Settings {
     pub is_bounded: bool,
     /// Whether the last query's result is asked for as rows, in place of its changes.
     pub is_final: bool,
+    /// Whether the columns' types may be guesses, as in a query over tables that nothing declares.
+    pub has_guessed_types: bool,
     /// The functions that the command line binds to programs.
     pub programs: Vec<Arc<External>>,
     /// The zone of `--tz`, which no SET changes.
@@ -121,6 +123,7 @@ impl Settings {
             plan_version: PLAN_VERSION,
             is_bounded: false,
             is_final: false,
+            has_guessed_types: false,
             programs: Vec::new(),
             run_zone: zone.clone(),
             zone,

@@ -1,11 +1,15 @@
 //! `view-refresh`.
 
+mod ad_hoc;
 mod changes;
 mod conformance;
 mod connectors;
 mod edits;
 mod examples;
+mod filters;
 mod flink;
+mod folders;
+mod functions;
 mod future;
 mod incremental;
 mod lookups;
@@ -14,7 +18,9 @@ mod plans;
 mod random;
 mod scripts;
 mod settings;
+mod statements;
 mod stored;
+mod suites;
 mod timed;
 
 use std::collections::BTreeMap;

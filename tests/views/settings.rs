@@ -38,7 +38,7 @@ fn a_setting_that_would_change_the_result_is_refused() {
         ("fs.default-scheme", "hdfs://namenode"),
         ("env.java.opts.all", "-Xss4m -Duser.timezone=GMT+8"),
         ("materialized-table.default-start-mode", "FROM_NOW"),
-        ("table.exec.emit.early-fire.enabled", "true"),
+        ("table.exec.emit.late-fire.enabled", "true"),
         ("table.exec.state.ttl", "1 month"),
     ] {
         with(&format!("SET '{key}' = '{value}'; SELECT 1"))

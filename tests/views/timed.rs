@@ -1,4 +1,4 @@
-//! Windows and joins by time give what nested loops give, however rows fall into refreshes.
+//! Windows, patterns and joins by time give what nested loops give, however rows fall into refreshes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +16,7 @@ type Recompute = fn(&[Event], &[Event]) -> Vec<Value>;
 const END: i64 = 3000;
 const SUMMARY: &str = "SELECT k, MIN(s) lo, MAX(s) hi, COUNT(*) n, COUNT(DISTINCT s) d FROM TABLE";
 
-const VIEWS: [(&str, Recompute); 9] = [
+const VIEWS: [(&str, Recompute); 14] = [
     ("(TUMBLE(TABLE a, DESCRIPTOR(ts), INTERVAL '10' SECOND))", |a, _| windows(a, |s| vec![s / 10])),
     ("(HOP(TABLE a, DESCRIPTOR(ts), INTERVAL '5' SECOND, INTERVAL '15' SECOND))", |a, _| {
         windows(a, |s| (s / 5 - 2..=s / 5).collect())
@@ -65,7 +65,54 @@ const VIEWS: [(&str, Recompute); 9] = [
             a.iter().map(|x| json!({"x": x.1, "y": version(x)})).collect()
         },
     ),
+    (
+        "SET 'table.exec.emit.early-fire.enabled' = 'true'; SET 'table.exec.emit.early-fire.delay' = '1 s';
+         SELECT k, MIN(s) lo, MAX(s) hi, COUNT(*) n, COUNT(DISTINCT s) d FROM a WHERE k < 9
+         GROUP BY k, TUMBLE(ts, INTERVAL '10' SECOND)",
+        |a, _| windows(a, |s| vec![s / 10]),
+    ),
+    (
+        "SELECT s x, COUNT(*) OVER w n, MIN(s) OVER w lo FROM a
+         WINDOW w AS (PARTITION BY k ORDER BY ts RANGE BETWEEN INTERVAL '5' SECOND PRECEDING AND CURRENT ROW)",
+        |a, _| {
+            let frame = |x: Event| a.iter().filter(move |y| y.0 == x.0 && (x.1 - 5..=x.1).contains(&y.1)).map(|y| y.1);
+            a.iter().map(|&x| json!({"x": x.1, "n": frame(x).count(), "lo": frame(x).min()})).collect()
+        },
+    ),
+    (
+        "SELECT s x, SUM(s) OVER (PARTITION BY k ORDER BY ts ROWS 2 PRECEDING) total,
+           LAG(s) OVER (PARTITION BY k ORDER BY ts) y FROM a",
+        |a, _| {
+            let row = |seconds: &[i64], at: usize| {
+                let total: i64 = seconds[at.saturating_sub(2)..=at].iter().sum();
+                json!({"x": seconds[at], "total": total, "y": seconds[..at].last()})
+            };
+            by_key(a).flat_map(|seconds| Vec::from_iter((0..seconds.len()).map(|at| row(&seconds, at)))).collect()
+        },
+    ),
+    (
+        "SELECT x, y, n FROM a MATCH_RECOGNIZE (
+           PARTITION BY k ORDER BY ts MEASURES FIRST(e.s) AS x, o.s AS y, COUNT(e.s) AS n AFTER MATCH SKIP TO NEXT ROW
+           PATTERN (e+ o) WITHIN INTERVAL '8' SECOND DEFINE e AS MOD(e.s, 2) = 0, o AS MOD(o.s, 2) = 1)",
+        |a, _| {
+            let found = |seconds: &[i64]| {
+                let n = seconds.iter().position(|s| s % 2 == 1).filter(|&n| n > 0 && seconds[n] - seconds[0] < 8)?;
+                Some(json!({"x": seconds[0], "y": seconds[n], "n": n}))
+            };
+            by_key(a).flat_map(|seconds| Vec::from_iter((0..seconds.len()).filter_map(|at| found(&seconds[at..])))).collect()
+        },
+    ),
+    ("SELECT s x, k FROM a ORDER BY ts, k", |a, _| a.iter().map(|x| json!({"x": x.1, "k": x.0})).collect()),
 ];
+
+/// Each key's seconds, in order.
+fn by_key(events: &[Event]) -> impl Iterator<Item = Vec<i64>> {
+    (0..3).map(|k| {
+        let mut seconds: Vec<_> = events.iter().filter(|event| event.0 == k).map(|event| event.1).collect();
+        seconds.sort_unstable();
+        seconds
+    })
+}
 
 fn near(x: &Event, b: &[Event]) -> impl Iterator<Item = i64> {
     b.iter().filter(|y| y.0 == x.0 && (-2..=3).contains(&(y.1 - x.1))).map(|y| y.1)
@@ -129,6 +176,9 @@ fn rows_within_the_watermarks_delay_all_count() {
             }
             let mut changes = dir.run("stream-copy stream:out").records();
             changes.retain(|change| change["x"] != END);
+            if query.ends_with("ORDER BY ts, k") {
+                assert!(changes.is_sorted_by_key(|change| (change["x"].as_i64(), change["k"].as_i64())));
+            }
             assert_eq!(replayed(changes), sorted(recompute(&tables[0], &tables[1])), "{query}");
         }
     });

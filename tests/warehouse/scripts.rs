@@ -186,3 +186,24 @@ fn three_days_of_mishaps_end_as_duckdb_computes_them() {
     let ran = dir.run(&format!("unshare --mount '{python}' -B '{ROOT}/tests/warehouse/soak/soak.py'"));
     assert!(ran.stdout.contains("equal DuckDB's"));
 }
+
+#[test]
+fn a_trade_job_that_began_with_a_self_join_goes_on_with_the_same_marts() {
+    let shop = Shop::new();
+    shop.run_quietly("run.sh nightly minutely");
+    let marts = shop.marts();
+    let script = std::fs::read_to_string(format!("{ROOT}/scripts/dm-trade.sh")).unwrap();
+    let (before, rest) = script.split_once("SELECT stat_date, region, created, paid, refunded,").unwrap();
+    let self_join = "SELECT d.stat_date, d.region, MIN(d.created), MIN(d.paid), MIN(d.refunded), SUM(e.paid - e.refunded)
+        FROM days d JOIN days e ON e.region = d.region AND e.stat_date <= d.stat_date GROUP BY d.stat_date, d.region";
+    shop.0.write("dm-trade.sh", [before, self_join, rest.split_once("FROM days").unwrap().1].concat());
+    shop.0.write("config.sh", std::fs::read(format!("{ROOT}/scripts/config.sh")).unwrap());
+    let earlier = shop.0.command("bash dm-trade.sh --full");
+    shop.settings().iter().fold(earlier, |command, (name, value)| command.env(name, value)).run().exits(0);
+    assert_eq!(shop.marts(), marts);
+    shop.script("dm-trade.sh").run().exits(2).says("--full");
+
+    std::fs::remove_file(shop.0.path("warehouse/steps/dm-trade.over")).unwrap();
+    shop.run_quietly("run.sh minutely");
+    assert_eq!(shop.marts(), marts);
+}

@@ -2,6 +2,7 @@
 
 import sys
 
+from ad_hoc import sql
 from batch import check, diff, parse, uv
 from binlog import binlog
 from dimension import dimension
@@ -17,7 +18,7 @@ from servers import hbase, kafka, mysql, redis
 from traffic import traffic
 from views import flink
 
-USUAL = [parse, uv, diff, check, traffic, binlog, load, flink, nexmark, stream, table, lake]
+USUAL = [parse, uv, diff, check, traffic, binlog, load, flink, nexmark, sql, stream, table, lake]
 SERVERS = [kafka, mysql, redis, hbase]
 
 

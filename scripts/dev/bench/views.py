@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from engines import ask, require
@@ -56,42 +57,75 @@ def table(name: str, path: str, columns: str, form: str) -> str:
     return f"CREATE TABLE {name} ({columns}) WITH ({options});\n"
 
 
-def left_in_sink(columns: str) -> tuple[object, ...]:
-    """How many rows the sink's changelog leaves, and the sum of their hashes."""
-    row = f"STRUCT({columns})"
-    return ask(
-        f"""SELECT count(after) - count(before),
-            sum(if(after IS NULL, 0, hash(after))::HUGEINT - if(before IS NULL, 0, hash(before)))
-        FROM read_ndjson('sink/**/part-*', columns = {{before: '{row}', after: '{row}'}})"""
-    )[0]
-
-
 def from_scratch(line: str) -> tuple[Cost, str]:
     for folder in ("sink", "sink-home", "checkpoints"):
         settle(folder)
     return once(shlex.split(line))
 
 
-def race(what: str, sources: str, names: list[str], columns: str, query: str) -> None:
-    sink = table("sink", "sink", columns, "debezium-json")
-    Path("job.sql").write_text(f"{sources}{sink}INSERT INTO sink {query};\n")
-    line = "view-refresh job.sql --job view --home sink-home"
-    ours, _ = best(lambda: from_scratch(line), None)
-    left = left_in_sink(columns)
-    require(left[0] != 0, what)
-    peers = {}
-    if TENFOLD:
-        # With ten times the memory it works as at the usual size, where Flink checks it.
-        from_scratch(f"{line} --memory 10G")
-        require(left == left_in_sink(columns), what)
-    else:
-        for parallelism in (1, 2):
-            _, printed = from_scratch(f"{sys.executable} {FLINK} job.sql {parallelism}")
-            peers[Cost(*map(float, printed.split()[-2:]))] = parallelism
-            require(left == left_in_sink(columns), f"{what}, parallelism {parallelism}")
-    peer = min(peers, default=None)
-    what += f"; Flink, parallelism {peers[peer]}" if peer else ""
-    print_row(f"`view-refresh`: {what}", ours, peer, [file_of(name) for name in names])
+@dataclass
+class Race:
+    what: str
+    inputs: list[str]
+    columns: str
+    query: str
+    before: str = ""
+    flags: str = ""
+    jar: str = ""
+    # It writes CSV into a folder for each value of its last two columns.
+    is_archive: bool = False
+    # A result that takes rows back is written as debezium-json, and any other as json.
+    changes: bool = False
+    # A result that goes by the clock differs from run to run.
+    is_compared: bool = True
+
+    def sink(self) -> str:
+        if not self.is_archive:
+            return table("sink", "sink", self.columns, "debezium-json" if self.changes else "json")
+        options = """'csv.write-header' = 'false', 'sink.partition-commit.delay' = '1 min',
+            'sink.partition-commit.trigger' = 'partition-time',
+            'sink.partition-commit.policy.kind' = 'success-file',
+            'partition.time-extractor.timestamp-pattern' = '$dt $hm:00',"""
+        plain = table("sink", "sink", self.columns, "csv")
+        return plain.replace("WITH (", f"PARTITIONED BY (dt, hm) WITH ({options}")
+
+    def left_in_sink(self) -> tuple[object, ...]:
+        """How many rows the sink's changelog leaves, and the sum of their hashes."""
+        if not self.is_compared:
+            return ("any",)
+        if self.is_archive:
+            rows = """read_csv('sink/**/part-*', header = false, quote = '"')"""
+            return ask(f"SELECT count(*), sum(hash(t)) FROM {rows} t")[0]
+        row = f"STRUCT({self.columns})"
+        if not self.changes:
+            rows = f"read_ndjson('sink/**/part-*', records = false, columns = {{t: '{row}'}})"
+            return ask(f"SELECT count(*), sum(hash(t)) FROM {rows}")[0]
+        return ask(
+            f"""SELECT count(after) - count(before), sum(
+                if(after IS NULL, 0, hash(after))::HUGEINT - if(before IS NULL, 0, hash(before)))
+            FROM read_ndjson('sink/**/part-*', columns = {{before: '{row}', after: '{row}'}})"""
+        )[0]
+
+    def run(self, sources: str) -> None:
+        insert = f"INSERT INTO sink {self.query};\n"
+        Path("job.sql").write_text(sources + self.before + self.sink() + insert)
+        line = f"view-refresh job.sql --job view --home sink-home {self.flags}"
+        ours, _ = best(lambda: from_scratch(line), None)
+        left = self.left_in_sink()
+        require(left[0] != 0, self.what)
+        peers = {}
+        if TENFOLD:
+            # With ten times the memory it works as at the usual size, where Flink checks it.
+            from_scratch(f"{line} --memory 10G")
+            require(left == self.left_in_sink(), self.what)
+        else:
+            for parallelism in (1, 2):
+                flink = f"{sys.executable} {FLINK} job.sql {parallelism} {self.jar}"
+                peers[Cost(*map(float, from_scratch(flink)[1].split()[-2:]))] = parallelism
+                require(left == self.left_in_sink(), f"{self.what}, parallelism {parallelism}")
+        peer = min(peers, default=None)
+        what = self.what + (f"; Flink, parallelism {peers[peer]}" if peer else "")
+        print_row(f"`view-refresh`: {what}", ours, peer, [file_of(name) for name in self.inputs])
 
 
 def flink() -> None:
@@ -105,4 +139,4 @@ def flink() -> None:
         + table("visits", generated("visits", visits), "user_id BIGINT, ts TIMESTAMP(3)", "json")
     )
     for what, (names, columns, query) in QUERIES.items():
-        race(what, sources, names, columns, query)
+        Race(what, names, columns, query, changes=True).run(sources)

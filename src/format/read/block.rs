@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use anyhow::Result;
 
-use crate::record::{Cell, Record};
+use crate::record::{Cell, Record, field, same_name};
 
 /// Some rows whose columns are decoded.
 pub trait Columns: Send + Sync {
@@ -12,8 +12,45 @@ pub trait Columns: Send + Sync {
 
     fn spell(&self) -> Result<Cells>;
 
+    /// The names of the columns that were decoded. `None` if the rows can only be spelt.
+    fn names(&self) -> Option<Vec<&str>> {
+        None
+    }
+
+    /// `None` if the column's values mean anything but what is stored.
+    fn stored(&self, _place: usize) -> Option<StoredColumn<'_>> {
+        None
+    }
+
     /// The same rows as JSON Lines, with the columns that were left out too.
     fn whole_rows(&self) -> Result<Vec<Vec<u8>>>;
+}
+
+/// A column for a reader that has types of its own.
+pub struct StoredColumn<'a> {
+    pub values: Stored<'a>,
+    /// It is empty if no value is NULL.
+    pub nulls: Vec<bool>,
+}
+
+#[cfg_attr(not(feature = "columnar"), expect(dead_code))]
+pub enum Stored<'a> {
+    Int32(&'a [i32]),
+    Int64(&'a [i64]),
+    Double(&'a [f64]),
+    /// With their scale.
+    Decimal(&'a [i128], u8),
+    /// A value ends where the next starts.
+    Text {
+        text: &'a str,
+        offsets: &'a [i32],
+    },
+    Days(&'a [i32]),
+    Times {
+        ticks: &'a [i64],
+        micros_each: i64,
+        is_utc: bool,
+    },
 }
 
 /// The values of some rows as text.
@@ -42,6 +79,21 @@ impl Block {
 
     pub fn row_count(&self) -> usize {
         self.columns.row_count()
+    }
+
+    /// Whether its columns are at hand, and none is a field that the tools add, which may make a row a change.
+    pub fn is_plain(&self) -> bool {
+        self.columns.names().is_some_and(|names| !names.into_iter().any(field::is_metadata))
+    }
+
+    /// In any letter case.
+    pub fn has_column(&self, name: &str) -> bool {
+        self.columns.names().iter().flatten().any(|own| same_name(own, name))
+    }
+
+    /// The column of just this name.
+    pub fn stored(&self, name: &str) -> Option<StoredColumn<'_>> {
+        self.columns.stored(self.columns.names()?.iter().position(|own| *own == name)?)
     }
 
     #[inline]

@@ -183,6 +183,11 @@ impl Chunk {
         }
     }
 
+    /// Its rows, if they are columnar and their records would be just those rows.
+    pub(crate) fn plain_block(&self) -> Option<&Block> {
+        self.block.as_ref().filter(|block| self.retyping.is_none() && !self.is_reread && block.is_plain())
+    }
+
     /// Bytes that change whenever its records do.
     pub fn content(&self) -> Result<&[u8]> {
         self.block.as_ref().map_or(Ok(self.bytes()), |block| Ok(block.cells()?.text.as_bytes()))

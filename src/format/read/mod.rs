@@ -20,6 +20,7 @@ mod split;
 use std::io::{self, Read};
 
 use anyhow::{Result, anyhow};
+pub(crate) use block::{Block, Stored, StoredColumn};
 pub use chunk::{Chunk, Decoder, Details, Layout, Origin, Partition};
 pub use delimited::Dialect;
 pub use piece::Piece;

@@ -76,6 +76,11 @@ impl Zone {
         offsets.iter().map(|offset| format!("UTC{offset}")).collect::<Vec<_>>().join("/")
     }
 
+    /// Such as `America/New_York` and `EST`. A zone that is only an offset has none.
+    pub(crate) fn names_at(&self, time: Millis) -> Option<(&str, String)> {
+        Some((self.zone.iana_name()?, self.zone.to_offset_info(timestamp(time)).abbreviation().to_owned()))
+    }
+
     pub fn offset_at(&self, time: Millis) -> Offset {
         self.zone.to_offset(timestamp(time))
     }

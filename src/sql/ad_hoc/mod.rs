@@ -6,8 +6,10 @@ mod survey;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
+use regex::Regex;
 
 use super::connect::Style;
 use super::plan::catalog::Catalog;
@@ -22,27 +24,51 @@ use crate::job;
 /// Writes the rows that `query` gives to `to`. Errors give their place in it under `name`.
 pub fn answer(name: &str, query: &str, to: Address, plan: job::Plan) -> Result<()> {
     let zone = plan.settings.zone.clone();
-    let settings = Settings { is_bounded: true, is_batch: true, ..Settings::new(zone) };
-    let statements = syntax::parse(name, query, settings.most_copied())?;
-    let is_question = matches!(&statements[..], [Statement::Insert(insert)] if insert.table.is_none());
+    let settings =
+        Settings { is_bounded: true, is_batch: true, has_guessed_types: true, ..Settings::new(zone) };
+    let parse = || syntax::parse(name, query, settings.most_copied());
+    let is_question = matches!(&parse()?[..], [Statement::Insert(insert)] if insert.table.is_none());
     ensure!(is_question, "{name} takes one SELECT; view-refresh runs other statements");
 
-    let mut catalog = Catalog::new(&plan.settings.home, false);
-    let own_plan = plan.clone();
-    let found = RefCell::new(HashMap::new());
-    catalog.finder = Some(Box::new(move |name| {
-        let key = (name.parts.clone(), name.is_address);
-        if !found.borrow().contains_key(&key) {
-            found.borrow_mut().insert(key.clone(), declaration(name, &own_plan)?);
-        }
-        Ok(found.borrow()[&key].clone())
-    }));
     let style = if to.is_table() { Style::Changes } else { Style::Inserts };
-    let mut script = Script::plan(statements, catalog, settings, Some(to), false)?;
+    let found = Rc::new(RefCell::new(HashMap::new()));
+    let plan_with = |mentions: Option<String>| {
+        let mut catalog = Catalog::new(&plan.settings.home, false);
+        let plan = plan.clone();
+        let found = found.clone();
+        catalog.finder = Some(Box::new(move |name| {
+            let key = (name.parts.clone(), name.is_address);
+            if !found.borrow().contains_key(&key) {
+                found.borrow_mut().insert(key.clone(), declaration(name, &plan)?);
+            }
+            Ok(narrowed(found.borrow()[&key].clone(), mentions.as_deref()))
+        }));
+        Script::plan(parse()?, catalog, settings.clone(), Some(to.clone()), false)
+    };
+    // An error names all the columns that there are.
+    let mut script = plan_with(None)?;
+    if !Regex::new(r"(?i)\*\s*(,|from\b|--|/\*)|natural|``|u&")?.is_match(query) {
+        script = plan_with(Some(query.to_lowercase()))?;
+    }
     script.last()?.sink.style = style;
     let plan_by = |_| unreachable!("only a job has an earlier plan");
     refresh::Run { plan, is_full: false, is_final: false, is_unedited: false, plan_by: &plan_by }
         .all(&mut script)
+}
+
+/// Even a column that nothing uses takes room in every row. So a plain file keeps only those that `mentions` names.
+fn narrowed(mut table: ast::Table, mentions: Option<&str>) -> ast::Table {
+    let is_plain =
+        table.options.iter().any(|option| option.key == "changelog-mode" && option.value == "insert-only");
+    if let Some(mentions) = mentions.filter(|_| is_plain) {
+        let is_mentioned = |column: &Column| mentions.contains(&column.name.to_lowercase());
+        let first = table.columns[0].clone();
+        table.columns.retain(is_mentioned);
+        if table.columns.is_empty() {
+            table.columns.push(first);
+        }
+    }
+    table
 }
 
 /// The address that a name stands for, as it would be typed.

@@ -115,7 +115,7 @@ pub fn of(address: &Address, plan: &job::Plan) -> Result<Found> {
     let mut sum = Sum::default();
     if !stored.as_ref().is_some_and(tells_all) {
         let mut address = address.clone();
-        address.format.wanted = Wanted { schema_alone: true, ..Wanted::default() };
+        address.format.wanted = Wanted { schema_alone: true, types_alone: true, ..Wanted::default() };
         let mut inputs = Inputs::open(&[address], &Reading::default(), &plan.settings)?;
         let mut job = Job::open(job::Plan { stats: None, ..plan.clone() }, Vec::new())?;
         job.scan(&mut inputs, &Survey, &mut sum)?;

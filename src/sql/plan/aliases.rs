@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Field;
-use super::aggregates::{has_aggregate, is_aggregate};
+use super::aggregate_names::{has_aggregate, is_aggregate};
 use super::bind::find;
 use crate::sql::syntax::ast::{Ast, Node, Select};
 use crate::sql::syntax::refuse;

@@ -3,10 +3,9 @@
 use anyhow::Result;
 
 use super::Closing;
-use super::aggregates::is_aggregate;
-use super::dependent::NeedsDomain;
+use super::aggregate_names::is_aggregate;
 use super::expr::{Expr, Kind};
-use super::planner::Planner;
+use super::planner::{NeedsDomain, Planner};
 use super::{Field, Op, Plan, Rank, Role, functions};
 use crate::sql::settings::PLAN_VERSION_WITHOUT_LENGTHS;
 use crate::sql::syntax::ast::{Ast, Call, Node};

@@ -5,29 +5,16 @@
 //! own, which part its groups, ranks and limits, and by which its result is joined back.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use anyhow::Result;
 
 use super::bind::{Binder, find};
 use super::expr::{Expr, Kind};
-use super::planner::Planner;
+use super::planner::{NeedsDomain, Planner};
 use super::query::{Planned, Scope};
 use super::{Field, Joining, Op, Plan, Role};
 use crate::sql::syntax::ast::{JoinKind, Query};
 use crate::sql::syntax::{At, refuse};
-
-/// Says that a reference to an outer query cannot move up. It reaches the user only if a domain does not help.
-#[derive(Debug)]
-pub struct NeedsDomain(pub At);
-
-impl fmt::Display for NeedsDomain {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: a subquery cannot refer to the outer query here; use a join", self.0)
-    }
-}
-
-impl std::error::Error for NeedsDomain {}
 
 impl Plan {
     pub fn domain_columns(&self) -> Vec<usize> {

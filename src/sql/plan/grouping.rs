@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::aggregates::aggregates;
+use super::aggregate_names::aggregates;
 use super::bind::{Binder, Grouped, has_subquery};
-use super::dependent::NeedsDomain;
 use super::expr::{EQUAL, Expr, Kind};
+use super::planner::NeedsDomain;
 use super::{Aggregate, Aggregation, Closing, Field, Function, Op, Plan, Role, Shape};
 use crate::sql::connect::Flow;
 use crate::sql::syntax::ast::Ast;

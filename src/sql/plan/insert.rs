@@ -1,5 +1,7 @@
 //! Plans an INSERT or a bare SELECT, so that it gives exactly its sink's columns.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, anyhow};
 
 use super::bind::{Binder, find};
@@ -70,9 +72,10 @@ impl Planner {
         if table.is_none() {
             fields = binder.plan.fields.clone();
             places = (0..binder.plan.fields.len()).collect();
-            for at in 0..fields.len() {
-                while fields[..at].iter().any(|earlier| earlier.name == fields[at].name) {
-                    fields[at].name.push('0');
+            let mut names = HashSet::new();
+            for field in &mut fields {
+                while !names.insert(field.name.clone()) {
+                    field.name.push('0');
                 }
             }
         } else if places.len() != binder.plan.fields.len() {
@@ -83,9 +86,12 @@ impl Planner {
                 places.len()
             );
         }
+        let mut columns = vec![None; fields.len()];
+        for (column, &place) in places.iter().enumerate().rev() {
+            columns[place] = Some(column);
+        }
         let mut items = Vec::new();
-        for (number, field) in fields.iter().enumerate() {
-            let column = places.iter().position(|&place| place == number);
+        for (number, (field, column)) in fields.iter().zip(columns).enumerate() {
             let value = match (constants.iter().find(|constant| constant.0 == number), column) {
                 (Some((_, constant)), _) => constant.clone(),
                 (None, Some(column)) => binder.materialized(binder.plan.column(column), at)?,

@@ -4,6 +4,7 @@
 //! expressions going through `bind`. Then `optimize` settles how joins run, and which columns are needed.
 //! A job knows a plan and its state by their `identity`.
 
+mod aggregate_names;
 mod aggregates;
 mod aliases;
 mod alter;

@@ -5,7 +5,8 @@
 
 use anyhow::Result;
 
-use super::aggregates::{Finish, can_aggregate};
+use super::aggregate_names::can_aggregate;
+use super::aggregates::Finish;
 use super::bind::Binder;
 use super::expr::Expr;
 use super::grouping::place_in;

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use super::catalog::Catalog;
 use super::{Field, Plan};
 use crate::sql::settings::Settings;
+use crate::sql::syntax::At;
 
 pub struct Planner {
     pub catalog: Catalog,
@@ -29,3 +30,15 @@ impl Planner {
         }
     }
 }
+
+/// Says that a reference to an outer query cannot move up. It reaches the user only if a domain does not help.
+#[derive(Debug)]
+pub struct NeedsDomain(pub At);
+
+impl std::fmt::Display for NeedsDomain {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}: a subquery cannot refer to the outer query here; use a join", self.0)
+    }
+}
+
+impl std::error::Error for NeedsDomain {}

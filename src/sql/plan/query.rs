@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 
-use super::aggregates;
+use super::aggregate_names::has_aggregate;
 use super::aliases::Items;
 use super::bind::{Binder, has_subquery};
-use super::dependent::NeedsDomain;
 use super::expr::Expr;
-use super::planner::Planner;
+use super::planner::{NeedsDomain, Planner};
 use super::{Aggregation, Field, Join, Joining, Op, Plan, Role, Timing, functions};
 use crate::sql::syntax::ast::{Ast, Body, Node, Query, Select, SortKey, Test, View};
 use crate::sql::syntax::{At, refuse};
@@ -184,7 +183,7 @@ impl Planner {
         let mut links = binder.restrict(select.filter.as_ref())?;
         let windowed: Vec<_> = items.iter().map(|item| &item.0).chain(&qualify).collect();
         let uses: Vec<_> = windowed.iter().copied().chain(&having).collect();
-        let is_grouped = !groups.is_empty() || aggregates::has_aggregate(&uses);
+        let is_grouped = !groups.is_empty() || has_aggregate(&uses);
         let is_total = is_grouped && groups.is_empty();
         if is_grouped {
             binder.group(&groups, &uses, &mut links, at)?;

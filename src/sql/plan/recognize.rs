@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 
-use super::aggregates::is_aggregate;
+use super::aggregate_names::is_aggregate;
 use super::bind::Binder;
 use super::expr::Expr;
 use super::planner::Planner;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::aggregates::can_aggregate;
+use super::aggregate_names::can_aggregate;
 use super::bind::Binder;
 use super::catalog::Catalog;
 use super::expr::Expr;

@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::bind::Binder;
-use super::dependent::{NeedsDomain, joined};
+use super::dependent::joined;
 use super::expr::{EQUAL, Expr, Kind};
+use super::planner::NeedsDomain;
 use super::query::Planned;
 use super::{Aggregate, Aggregation, Field, Function, Joining, Op, Plan, functions};
 use crate::sql::syntax::ast::{JoinKind, Query, Test};

@@ -15,6 +15,7 @@ use super::queries::{Query, RECOMPUTE};
 use super::reads::{self, Read};
 use super::rows::Rows;
 use super::state::{Space, Spaces, space_id};
+use super::subtotals::Subtotals;
 use crate::io::Settings;
 use crate::sql::connect::{Flow, Style};
 use crate::sql::plan::expr::Expr;
@@ -277,7 +278,24 @@ impl<'a> Builder<'a> {
         if asks || plan.op.expressions().iter().any(|(_, value)| value.is_volatile()) {
             self.volatile.push(self.built.nodes.len());
         }
-        Ok(self.add(operator, inputs))
+        let producer = self.add(operator, inputs);
+        // Subtotals change the order in which floats are added, as Flink's do in batch mode.
+        if self.mode.is_bounded && sql.is_batch && sql.programs.is_empty() {
+            self.offer_subtotals(plan);
+        }
+        Ok(producer)
+    }
+
+    /// Gives the last node a second input, if `plan` can take subtotals from a table that nothing else reads.
+    fn offer_subtotals(&mut self, plan: &Plan) {
+        let Some((subtotals, table)) = Subtotals::of(plan) else { return };
+        let Built { nodes, reads, .. } = &mut self.built;
+        if let Some(read) =
+            reads.iter_mut().find(|read| read.table.name == table.name && read.time_uses.len() == 1)
+        {
+            let node = nodes.len() - 1;
+            read.subtotals = Some((subtotals, Port { node, number: nodes[node].add_port() }));
+        }
     }
 
     fn mapper(

@@ -8,13 +8,13 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::build::{self, Built, Constants};
-use super::decode::{Decoded, Decoders};
 use super::feed::Feed;
 use super::graph::{self, Context, Flow, Node};
 use super::manifest::Manifest;
 use super::mode::Mode;
 use super::operators::Sink;
 use super::state::{self, Spaces, State};
+use super::workers::{Part, Workers};
 use super::{queries, shards};
 use crate::format::Chunk;
 use crate::io::Settings;
@@ -60,7 +60,7 @@ impl Engine {
         mut manifest: Manifest,
         mode: Mode,
         settings: &Settings,
-    ) -> Result<(Engine, Decoders)> {
+    ) -> Result<(Engine, Workers)> {
         let mut is_due = mode.restarts || manifest.replaced.is_some() || manifest.needs_import();
         let queries = queries::admit(refreshes, mode, &mut manifest)?;
         is_due |= queries.iter().any(|query| !query.has_run);
@@ -73,14 +73,15 @@ impl Engine {
             build::build(&queries, mode, &mut manifest, &spaces, settings)?;
 
         let mut feeds = Vec::new();
-        let mut decoders = Vec::new();
+        let mut workers = Workers::default();
         for read in &reads {
             let decoder = read.decoder()?;
             let progress = manifest.tables.get(&read.table.name).cloned().unwrap_or_default();
             let mut feed = Feed::new(read, &decoder, progress, mode.is_bounded)?;
             is_due |= feed.recover_watermark(read);
             feeds.push(feed);
-            decoders.push(decoder);
+            workers.decoders.push(decoder);
+            workers.subtotals.push(read.subtotals.as_ref().map(|(subtotals, _)| subtotals.clone()));
         }
 
         let plans: Vec<_> = refreshes.iter().flat_map(|refresh| refresh.plan.nodes()).collect();
@@ -119,7 +120,7 @@ impl Engine {
             spaces,
             mode,
         };
-        Ok((engine, Decoders(decoders)))
+        Ok((engine, workers))
     }
 
     /// Does some work, once the operators know where an earlier run left the watermarks.
@@ -198,10 +199,10 @@ impl Engine {
     }
 }
 
-impl Fold<Decoded> for Engine {
-    fn fold(&mut self, chunk: &Chunk, part: &mut Decoded, out: &mut Emitted) -> Result<()> {
+impl Fold<Part> for Engine {
+    fn fold(&mut self, chunk: &Chunk, part: &mut Part, out: &mut Emitted) -> Result<()> {
         match self.feeds.get_mut(chunk.tag) {
-            Some(feed) => feed.screen.check(chunk, part, out),
+            Some(feed) => feed.screen.check(chunk, &mut part.decoded, out),
             None => Ok(()),
         }
     }
@@ -210,12 +211,15 @@ impl Fold<Decoded> for Engine {
         true
     }
 
-    fn write_outputs(&mut self, chunk: &Chunk, part: &mut Decoded, output: &mut Output) -> Result<()> {
+    fn write_outputs(&mut self, chunk: &Chunk, part: &mut Part, output: &mut Output) -> Result<()> {
         let is_bounded = self.mode.is_bounded;
         self.work(output, |feeds, flow| match chunk.tag.checked_sub(feeds.len()) {
-            None => {
-                feeds[chunk.tag].take(part, chunk.partition.as_ref().map(|partition| &*partition.name), flow)
-            }
+            None => feeds[chunk.tag].take(
+                part,
+                chunk.tag,
+                chunk.partition.as_ref().map(|partition| &*partition.name),
+                flow,
+            ),
             Some(ended) if is_bounded => feeds[ended].end(flow),
             Some(waiting) => feeds[waiting].catch_up(flow),
         })?;

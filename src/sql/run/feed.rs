@@ -10,11 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use super::decode::{Decoded, Decoder};
 use super::graph::{self, Flow, Port};
+use super::passage::Passage;
 use super::reads::{Read, TimeUse};
 use super::rows::Slice;
 use super::screen::{Screen, Seen};
+use super::workers::Part;
 use crate::notice;
 use crate::record::time::{self, Millis};
+use crate::sql::connect;
 use crate::sql::value::codec;
 
 /// What a job keeps of a table.
@@ -35,9 +38,12 @@ pub struct Progress {
 pub struct Feed {
     pub name: String,
     pub readers: Vec<Port>,
+    subtotal_reader: Option<Port>,
     /// The column of event time, unless no row is ever to be late.
     pub time: Option<usize>,
     is_upsert: bool,
+    /// Whether every row is an insert that the screen lets through.
+    may_have_passages: bool,
     /// Whether a query reads the watermark, and so must hear of each move.
     tells_each_move: bool,
     pub idle_timeout: Option<Millis>,
@@ -54,8 +60,12 @@ impl Feed {
         Ok(Feed {
             name: read.table.name.clone(),
             readers: read.readers.clone(),
+            subtotal_reader: read.subtotals.as_ref().map(|(_, port)| *port),
             time: decoder.time.filter(|_| !(is_bounded && read.settings.is_batch)),
             is_upsert: decoder.is_upsert,
+            may_have_passages: decoder.flow == connect::Flow::Inserts
+                && !decoder.is_upsert
+                && read.time_uses.contains(&TimeUse::None),
             tells_each_move: read.time_uses.contains(&TimeUse::Value),
             idle_timeout: decoder.idle_timeout,
             progress,
@@ -83,8 +93,22 @@ impl Feed {
         was_ahead
     }
 
-    fn push(&self, rows: Slice, to: &mut Flow) -> Result<()> {
-        self.readers.iter().try_for_each(|&port| graph::push(to.nodes, port, rows, to.context, to.output))
+    /// Stages what the passages have written, and gives the readers that are left. Those get a passage if they can.
+    fn other_readers(&self, passages: &mut Vec<Option<Passage>>, to: &mut Flow) -> Result<Vec<Port>> {
+        passages.resize_with(self.readers.len(), || None);
+        let mut others = Vec::new();
+        for (&reader, passage) in self.readers.iter().zip(passages) {
+            match passage {
+                Some(passage) if passage.is_written => {
+                    passage.stage(to)?;
+                    continue;
+                }
+                None if self.may_have_passages => *passage = Passage::from(reader, to),
+                _ => {}
+            }
+            others.push(reader);
+        }
+        Ok(others)
     }
 
     pub fn watermark(&self) -> Option<i64> {
@@ -123,7 +147,7 @@ impl Feed {
 
     /// Hears that no row will come again. That takes back a row whose replacement was still awaited.
     pub fn end(&mut self, to: &mut Flow) -> Result<()> {
-        self.take(&mut Decoded::default(), None, to)?;
+        self.take(&mut Part::default(), 0, None, to)?;
         self.advance(i64::MAX, to)
     }
 
@@ -145,8 +169,24 @@ impl Feed {
         Ok(())
     }
 
-    pub fn take(&mut self, part: &mut Decoded, partition: Option<&str>, to: &mut Flow) -> Result<()> {
+    /// `tag` is that of its chunks.
+    pub fn take(
+        &mut self,
+        part: &mut Part,
+        tag: usize,
+        partition: Option<&str>,
+        to: &mut Flow,
+    ) -> Result<()> {
+        if let Some((port, subtotals)) = self.subtotal_reader.zip(part.subtotals.as_ref()) {
+            self.progress.has_rows = true;
+            return graph::push(to.nodes, port, subtotals.all(), to.context, to.output);
+        }
+        let readers = self.other_readers(part.passages.entry(tag).or_default(), to)?;
+        let part = &mut part.decoded;
         self.pair_updates(part)?;
+        let push = |rows: Slice, to: &mut Flow| {
+            readers.iter().try_for_each(|&port| graph::push(to.nodes, port, rows, to.context, to.output))
+        };
         let name = partition.unwrap_or_default();
         let rows = &part.rows;
         let mut start = 0;
@@ -173,12 +213,12 @@ impl Feed {
                 && Some(own.min(others)) > self.progress.watermark
             {
                 let cut = if at > start && rows.weights[at - 1] < 0 { at - 1 } else { at };
-                self.push(rows.slice(std::mem::replace(&mut start, cut)..cut), to)?;
+                push(rows.slice(std::mem::replace(&mut start, cut)..cut), to)?;
                 self.advance(own.min(others), to)?;
             }
             own = own.max(part.watermarks[at]);
         }
-        self.push(rows.slice(start..rows.weights.len()), to)?;
+        push(rows.slice(start..rows.weights.len()), to)?;
         if self.time.is_some() && own > i64::MIN {
             self.progress.partitions.insert(name.to_owned(), (own, time::now()));
             self.advance(own.min(others), to)?;

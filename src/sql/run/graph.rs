@@ -44,7 +44,41 @@ pub trait Operator: Any + Send {
         None
     }
 
+    /// A copy for another thread, if what it makes of an insert hangs on nothing else.
+    fn for_passage(&self) -> Option<Box<dyn Mapper>> {
+        None
+    }
+
+    /// Takes over what such a copy has noted of its rows.
+    fn learn_from(&mut self, _copy: &mut dyn Mapper) -> Result<()> {
+        Ok(())
+    }
+
     /// How it has fared, if it looks rows up.
+    fn matches(&mut self) -> Option<&mut Matches> {
+        None
+    }
+}
+
+/// An operator that makes rows of one row alone.
+pub trait Mapper: Any + Send {
+    /// Sees a batch before its rows are mapped.
+    fn prepare(&mut self, _rows: Slice) -> Result<()> {
+        Ok(())
+    }
+
+    fn map(&mut self, row: &[Datum], weight: i64, out: &mut Rows) -> Result<()>;
+
+    /// Hears that the batch has been mapped.
+    fn release(&mut self) {}
+
+    fn hear(&mut self, _watermark: i64) {}
+
+    /// See [`Operator::for_passage`].
+    fn copy(&self) -> Option<Box<dyn Mapper>> {
+        None
+    }
+
     fn matches(&mut self) -> Option<&mut Matches> {
         None
     }
@@ -99,6 +133,12 @@ impl Node {
             watermarks: vec![i64::MIN; inputs],
             buffer: Rows::default(),
         }
+    }
+
+    /// Adds an input for which no watermark waits, and gives its number.
+    pub fn add_port(&mut self) -> usize {
+        self.watermarks.push(i64::MAX);
+        self.watermarks.len() - 1
     }
 
     pub fn ports(&self) -> usize {

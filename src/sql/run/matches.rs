@@ -36,6 +36,16 @@ impl Matches {
         self.has_matched |= is_found;
     }
 
+    /// For another thread.
+    pub fn copy(&self) -> Matches {
+        Matches::new(self.at, &self.table, None)
+    }
+
+    pub fn take_over(&mut self, copy: &mut Matches) {
+        self.rows += std::mem::take(&mut copy.rows);
+        self.has_matched |= copy.has_matched;
+    }
+
     /// Warns once in a run. `matched` has the tables in which the job has ever found a row.
     pub fn report(&mut self, matched: &mut BTreeSet<String>, settings: &Settings) -> Result<()> {
         if self.has_matched {

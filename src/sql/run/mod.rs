@@ -19,6 +19,7 @@ mod manifest;
 mod matches;
 mod mode;
 mod operators;
+mod passage;
 mod pushdown;
 mod queries;
 mod reads;
@@ -27,8 +28,9 @@ mod screen;
 mod shards;
 mod sources;
 mod state;
+mod subtotals;
+mod workers;
 
-pub use decode::Decoders;
 pub use engine::Engine;
 pub use format_1::fingerprint as fingerprint_of_format_1;
 pub use manifest::Manifest;

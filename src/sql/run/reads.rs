@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::decode::Decoder;
 use super::graph::Port;
 use super::pushdown;
+use super::subtotals::Subtotals;
 use crate::format::Filter;
 use crate::sql::plan::catalog::Table;
 use crate::sql::plan::refresh::Refresh;
@@ -36,6 +37,8 @@ pub struct Read {
     /// One for each place where a query reads it.
     pub time_uses: Vec<TimeUse>,
     pub readers: Vec<Port>,
+    /// Set if its only reader also takes subtotals, with the place where it does.
+    pub subtotals: Option<(Subtotals, Port)>,
 }
 
 impl Read {
@@ -103,6 +106,7 @@ fn collect(
             filters: Vec::new(),
             time_uses: Vec::new(),
             readers: Vec::new(),
+            subtotals: None,
         });
     }
     let read = &mut reads[at];

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::Decoders;
+use super::workers::Workers;
 use crate::format::Chunk;
 use crate::io::table::Table;
 use crate::io::{
@@ -112,12 +112,7 @@ impl Part {
 
 impl Sources {
     /// `restarts` reads every table from its start.
-    pub fn open(
-        decoders: &Decoders,
-        reading: Reading,
-        restarts: bool,
-        settings: &Settings,
-    ) -> Result<Inputs> {
+    pub fn open(workers: &Workers, reading: Reading, restarts: bool, settings: &Settings) -> Result<Inputs> {
         let saved = reading.resume.as_ref().and_then(|positions| positions.get(TABLES));
         let mut saved: BTreeMap<String, Positions> =
             saved.map(BTreeMap::deserialize).transpose()?.unwrap_or_default();
@@ -127,7 +122,7 @@ impl Sources {
             ..reading
         };
         let mut parts = Vec::new();
-        for decoder in &decoders.0 {
+        for decoder in &workers.decoders {
             let name = &decoder.table.name;
             let mut source = decoder.table.source(&decoder.settings)?;
             if let Input::Address(address) = &mut source.input {

@@ -110,7 +110,6 @@ impl<'z> Moment<'z> {
         let sign = if offset < 0 { '-' } else { '+' };
         let hours = offset.abs() / HOUR;
         let minutes = offset.abs() / MINUTE % 60;
-        let name = self.zone.map_or("UTC".to_owned(), |(_, zone)| zone.describe());
         let (letter, count) = match (letter, count) {
             ('Z', 4) if dialect == Dialect::DateTimeFormatter => ('O', 4),
             ('Z', 5) if dialect == Dialect::DateTimeFormatter => ('X', 3),
@@ -118,12 +117,11 @@ impl<'z> Moment<'z> {
             other => other,
         };
         match (letter, count) {
-            ('V', _) => text.write_str(&name),
-            ('z', _) => {
-                let rules = jiff::tz::TimeZone::get(&name).ok();
-                let instant = jiff::Timestamp::from_microsecond(self.zone.map_or(0, |zone| zone.0)).ok();
-                match rules.zip(instant) {
-                    Some((rules, instant)) => text.write_str(rules.to_offset_info(instant).abbreviation()),
+            ('V' | 'z', _) => {
+                let Some((instant, zone)) = self.zone else { return text.write_str("UTC") };
+                match zone.names_at(instant.div_euclid(MILLI)) {
+                    Some((name, _)) if letter == 'V' => text.write_str(name),
+                    Some((_, abbreviation)) => text.write_str(&abbreviation),
                     None => self.write_zone('O', 4, dialect, text),
                 }
             }

@@ -74,6 +74,14 @@ pub struct Found<'t> {
     pub rest: &'t str,
 }
 
+impl<'t> Parsed<'t> {
+    fn time(self) -> Option<Found<'t>> {
+        let hour = if self.is_afternoon && self.hour < 12 { self.hour + 12 } else { self.hour };
+        let time = time::days(self.year, self.month, self.day)? * DAY + hour * HOUR + self.others;
+        Some(Found { time, offset: self.offset, rest: self.rest })
+    }
+}
+
 fn has_zone(parts: &[Part]) -> bool {
     parts.iter().any(|part| match part {
         Part::Field(letter, _) => letters::OF_ZONES.contains(*letter),
@@ -175,6 +183,19 @@ impl Pattern {
 
     /// Reads the time at the start of `text`.
     pub fn parse<'t>(&self, text: &'t str) -> Option<Found<'t>> {
+        self.fields_of(text)?.time()
+    }
+
+    /// Takes a day up to 31 that its month has not as the month's last, as Java's `DateTimeFormatter` does.
+    pub fn parse_within_month<'t>(&self, text: &'t str) -> Option<Found<'t>> {
+        let mut found = self.fields_of(text)?;
+        while (29..=31).contains(&found.day) && time::days(found.year, found.month, found.day).is_none() {
+            found.day -= 1;
+        }
+        found.time()
+    }
+
+    fn fields_of<'t>(&self, text: &'t str) -> Option<Parsed<'t>> {
         let start = Parsed {
             year: 1970,
             month: 1,
@@ -185,10 +206,7 @@ impl Pattern {
             offset: None,
             rest: text,
         };
-        let found = self.parse_parts(&self.parts, start)?;
-        let hour = if found.is_afternoon && found.hour < 12 { found.hour + 12 } else { found.hour };
-        let time = time::days(found.year, found.month, found.day)? * DAY + hour * HOUR + found.others;
-        Some(Found { time, offset: found.offset, rest: found.rest })
+        self.parse_parts(&self.parts, start)
     }
 
     fn parse_parts<'t>(&self, parts: &[Part], mut found: Parsed<'t>) -> Option<Parsed<'t>> {

@@ -57,7 +57,7 @@ fn what_is_not_honoured_is_refused_by_name() {
         (CSV, "csv.escape-character", ","),
         (CSV, "csv.allow-trailing-comma", "false"),
         (CSV, "csv.field-delimiter", "||"),
-        (JDBC, "scan.partition.lower-bound", "1"),
+        (JDBC, "scan.partition.step", "1"),
         (CDC, "server-time-zone", "Mars/Olympus"),
         (CDC, "table-name", "orders?"),
         (CDC, "scan.startup.specific-offset.gtid-set", "x"),

@@ -1,6 +1,7 @@
 //! A random query over random changelogs holds what nested loops give, after every refresh. Each run has its own
 //! `--threads` and `--memory`, and some are killed.
 
+mod over;
 mod query;
 
 use fastrand::Rng;
@@ -58,7 +59,7 @@ fn limits(rng: &mut Rng) -> String {
 fn random_queries_equal_nested_loops() {
     let mut kills = Kills::default();
     let mut rows_seen = 0;
-    for_seeds(40, |rng| {
+    for_seeds(60, |rng| {
         let dir = Dir::new();
         let query = Query::random(rng.u32(1..=3), rng);
         dir.write("job.sql", format!("{}\n{}\n{};", declare("a"), declare("b"), query.sql));

@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
+use super::over::Over;
+
 pub type Cell = Option<i64>;
 /// The columns `k` and `v`.
 pub type Row = (Cell, Cell);
@@ -33,7 +35,7 @@ const PROJECTIONS: [Spelt<Projection>; 3] = [
 
 type Aggregate = fn(&[Cell]) -> Cell;
 
-const AGGREGATES: [Spelt<Aggregate>; 7] = [
+pub const AGGREGATES: [Spelt<Aggregate>; 7] = [
     ("COUNT(*)", |values| Some(values.len() as i64)),
     ("COUNT(v)", |values| Some(values.iter().flatten().count() as i64)),
     ("COUNT(DISTINCT v)", |values| Some(BTreeSet::from_iter(values.iter().flatten()).len() as i64)),
@@ -47,7 +49,10 @@ const AGGREGATES: [Spelt<Aggregate>; 7] = [
 
 type Condition = fn(Row, Row) -> bool;
 
-const CONDITIONS: [Spelt<Condition>; 3] = [
+const CONDITIONS: [Spelt<Condition>; 4] = [
+    ("((x.k = y.k AND x.v = 1) OR (y.v = 2 AND x.k = y.k))", |x, y| {
+        are_equal(x.0, y.0) && (x.1 == Some(1) || y.1 == Some(2))
+    }),
     ("x.k = y.k", |x, y| are_equal(x.0, y.0)),
     ("x.k = y.k AND x.v < y.v", |x, y| are_equal(x.0, y.0) && x.1.is_some() && x.1 < y.1),
     ("x.k = y.k + 1 AND y.v <> 3", |x, y| are_equal(x.0, y.0.map(|k| k + 1)) && y.1.is_some_and(|v| v != 3)),
@@ -66,7 +71,7 @@ fn are_equal(a: Cell, b: Cell) -> bool {
     a.is_some() && a == b
 }
 
-fn groups(rows: Vec<Row>) -> BTreeMap<Cell, Vec<Cell>> {
+pub fn groups(rows: Vec<Row>) -> BTreeMap<Cell, Vec<Cell>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (k, v) in rows {
         groups.entry(k).or_default().push(v);
@@ -89,7 +94,7 @@ impl Query {
             return Query { sql, compute: Box::new(move |tables| tables[table].clone()) };
         }
         let input = Query::random(depth - 1, rng);
-        if rng.u8(..5) < 2 {
+        if rng.bool() {
             return input.under_one(rng);
         }
         let other = Query::random(rng.u32(..depth), rng);
@@ -116,7 +121,7 @@ impl Query {
     /// Makes it the only input of some operator.
     fn under_one(self, rng: &mut Rng) -> Query {
         let from = format!("FROM ({})", self.sql);
-        match rng.u8(..8) {
+        match rng.u8(..14) {
             0 => {
                 let (filter, holds) = rng.choice(FILTERS).unwrap();
                 self.then(format!("SELECT k, v {from} WHERE {filter}"), move |rows| {
@@ -132,6 +137,24 @@ impl Query {
             2 => self.then(format!("SELECT DISTINCT k, v {from}"), |rows| {
                 BTreeSet::from_iter(rows).into_iter().collect()
             }),
+            5..10 => {
+                let over = Over::random(rng);
+                self.then(format!("SELECT k, 10 * {} + COALESCE(v, 7) AS v {from}", over.sql), move |rows| {
+                    let joined =
+                        |((k, v), result): (Row, Cell)| (k, result.map(|it| 10 * it + v.unwrap_or(7)));
+                    over.results(rows).into_iter().map(joined).collect()
+                })
+            }
+            10 => {
+                let over = Over::random(rng);
+                self.then(format!("SELECT k, v {from} QUALIFY {} <= 2", over.sql), move |rows| {
+                    let results = over.results(rows).into_iter();
+                    results
+                        .filter(|(_, result)| result.is_some_and(|it| it <= 2))
+                        .map(|(row, _)| row)
+                        .collect()
+                })
+            }
             3 | 4 => self.top(&from, rng.usize(1..4), rng.bool()),
             _ => {
                 let (call, aggregate) = rng.choice(AGGREGATES).unwrap();
@@ -166,7 +189,7 @@ impl Query {
         let (condition, meet) = rng.choice(CONDITIONS).unwrap();
         let is_wanted = rng.bool();
         let not = if is_wanted { "" } else { "NOT" };
-        match rng.u8(..10) {
+        match rng.u8(..15) {
             0 => self.with(other, format!("{x} UNION ALL {y}"), |x, y| [x, y].concat()),
             1 | 2 => {
                 let (name, operation) = rng.choice(SET_OPERATIONS).unwrap();
@@ -193,13 +216,46 @@ impl Query {
                     x.into_iter().filter(|x| if is_wanted { is_in(x.0) } else { is_not_in(x.0) }).collect()
                 })
             }
-            5 => {
+            5 | 6 => {
                 let (call, aggregate) = rng.choice(AGGREGATES).unwrap();
-                let sql = format!("SELECT k, (SELECT {call} FROM {y} y WHERE y.k = x.k) AS v FROM {x} x");
+                let subquery = format!("(SELECT {call} AS r FROM {y} y WHERE {condition})");
+                let sql = if rng.bool() {
+                    format!("SELECT k, {subquery} AS v FROM {x} x")
+                } else {
+                    format!("SELECT k, r AS v FROM {x} x, LATERAL {subquery}")
+                };
                 self.with(other, sql, move |x, y| {
-                    let values =
-                        |k: Cell| y.iter().filter(|y| are_equal(k, y.0)).map(|y| y.1).collect::<Vec<_>>();
-                    x.into_iter().map(|(k, _)| (k, aggregate(&values(k)))).collect()
+                    let values = |x: Row| Vec::from_iter(y.iter().filter(|&&y| meet(x, y)).map(|y| y.1));
+                    x.into_iter().map(|x| (x.0, aggregate(&values(x)))).collect()
+                })
+            }
+            7 => {
+                let subquery = format!("(SELECT v FROM {y} y WHERE {condition} ORDER BY v DESC LIMIT 2)");
+                let sql = format!("SELECT x.k, z.v FROM {x} x, LATERAL {subquery} z");
+                self.with(other, sql, move |x, mut y| {
+                    y.sort_by_key(|y| std::cmp::Reverse(y.1));
+                    let greatest =
+                        |x: Row| y.iter().filter(move |&&y| meet(x, y)).take(2).map(move |y| (x.0, y.1));
+                    x.into_iter().flat_map(greatest).collect()
+                })
+            }
+            8 | 9 => {
+                let name = if is_wanted { "INTERSECT" } else { "EXCEPT" };
+                self.with(other, format!("{x} {name} ALL {y}"), move |x, mut y| {
+                    let mut take = |x: &Row| y.iter().position(|y| y == x).map(|at| y.swap_remove(at));
+                    x.into_iter().filter(|x| take(x).is_some() == is_wanted).collect()
+                })
+            }
+            // In the order of FROM, the first two would make a cross product.
+            10 => {
+                let from = format!("{x} x, (SELECT DISTINCT k FROM {x}) z, {y} y");
+                let sql = format!("SELECT z.k, x.v FROM {from} WHERE {condition} AND z.k = y.k");
+                self.with(other, sql, move |x, y| {
+                    let keys = BTreeSet::from_iter(x.iter().filter_map(|x| x.0));
+                    let y: Vec<_> = y.iter().filter(|y| y.0.is_some_and(|k| keys.contains(&k))).collect();
+                    x.iter()
+                        .flat_map(|&x| y.iter().filter(move |y| meet(x, ***y)).map(move |y| (y.0, x.1)))
+                        .collect()
                 })
             }
             _ => {

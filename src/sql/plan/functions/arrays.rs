@@ -1,7 +1,7 @@
 //! Functions that make an array or a map of others. Two NULL items count as equal.
 
 use anyhow::{Result, ensure};
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 
 use super::{Bound, Site};
 use crate::sql::value::codec::encoded;
@@ -106,27 +106,12 @@ fn of_array(site: &mut Site, element: &Type) -> Bound {
             let ty = site.count(2..=2)?.unify()?;
             site.gives(ty, |args| distinct(args.iter().flat_map(Datum::list)))
         }
-        // Each item of the second array stands against one of the first.
-        "ARRAY_EXCEPT" => {
+        "ARRAY_EXCEPT" | "ARRAY_INTERSECT" => {
             let ty = site.count(2..=2)?.unify()?;
-            site.gives(ty, |args| {
-                let mut counts = HashMap::new();
-                for item in args[1].list() {
-                    *counts.entry(encoded(item)).or_insert(0_i64) += 1;
-                }
-                list(args[0].list().iter().filter(|item| {
-                    counts.get_mut(&encoded(item)).is_none_or(|count| {
-                        *count -= 1;
-                        *count < 0
-                    })
-                }))
-            })
-        }
-        "ARRAY_INTERSECT" => {
-            let ty = site.count(2..=2)?.unify()?;
-            site.gives(ty, |args| {
+            let keeps_shared = name == "ARRAY_INTERSECT";
+            site.gives(ty, move |args| {
                 let others: HashSet<_> = args[1].list().iter().map(encoded).collect();
-                distinct(args[0].list().iter().filter(|item| others.contains(&encoded(item))))
+                distinct(args[0].list().iter().filter(|item| others.contains(&encoded(item)) == keeps_shared))
             })
         }
         "MAP_FROM_ARRAYS" => {

@@ -104,9 +104,10 @@ fn percentile(site: &mut Site) -> Bound {
             }
         }
         let at_share = |share: &Datum| {
-            let place = share.float() * (total - 1) as f64;
+            // Counted from 1, so that it is rounded as in Flink.
+            let place = share.float() * (total - 1) as f64 + 1.0;
             let [lower, higher] = [place.floor(), place.ceil()].map(|place| {
-                counted[counted.partition_point(|value| value.1 <= place as i64).min(counted.len() - 1)].0
+                counted[counted.partition_point(|value| value.1 < place as i64).min(counted.len() - 1)].0
             });
             let between = (place.ceil() - place) * lower + (place - place.floor()) * higher;
             Datum::Float(if lower == higher { lower } else { between })

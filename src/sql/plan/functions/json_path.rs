@@ -15,7 +15,8 @@ const TEXT: Type = Type::Text;
 
 enum Step {
     Member(String),
-    Element(usize),
+    /// A negative place counts from the end.
+    Element(isize),
     All,
 }
 
@@ -99,6 +100,10 @@ pub fn spelt(json: Json) -> String {
     }
 }
 
+fn place(index: isize, len: usize) -> usize {
+    if index < 0 { len.wrapping_add_signed(index) } else { index as usize }
+}
+
 /// The quick way, for a path without `*`. `None` if the document is not of the shape that the first step needs.
 fn scan(document: &str, steps: &[Step]) -> Option<Found> {
     let found = |value: Value| match value.text() {
@@ -114,7 +119,8 @@ fn scan(document: &str, steps: &[Step]) -> Option<Found> {
             found => found.filter(|_| rest.is_empty()).unwrap_or(Found::Nothing),
         },
         [Step::Element(at), rest @ ..] => {
-            Scanner::elements(document).ok()?.get(*at).map_or(Found::Nothing, |element| below(element, rest))
+            let elements = Scanner::elements(document).ok()?;
+            elements.get(place(*at, elements.len())).map_or(Found::Nothing, |element| below(element, rest))
         }
         [Step::All, ..] => return None,
         [] => {
@@ -139,12 +145,15 @@ impl Path {
     }
 
     fn walk(&self, document: &str, gives_list: bool) -> Option<Found> {
-        let mut values = vec![first_value(document)?];
+        let mut values = vec![first_value(document).filter(|json| !json.is_null())?];
         let mut has_branched = false;
         for step in &self.steps {
             let below = |value: Json| match (step, value) {
                 (Step::Member(name), Json::Object(mut members)) => Vec::from_iter(members.remove(name)),
-                (Step::Element(at), Json::Array(items)) => Vec::from_iter(items.into_iter().nth(*at)),
+                (Step::Element(at), Json::Array(items)) => {
+                    let at = place(*at, items.len());
+                    Vec::from_iter(items.into_iter().nth(at))
+                }
                 (Step::All, Json::Object(members)) => members.into_values().collect(),
                 (Step::All, Json::Array(items)) => items,
                 _ => Vec::new(),

@@ -11,6 +11,14 @@ pub fn bind(site: &mut Site) -> Bound {
     let name = site.name;
     match name {
         "=" | "<>" | "<" | "<=" | ">" | ">=" => {
+            // An id may be text in one input, and look like a number in another.
+            if site.settings.has_guessed_types && matches!(name, "=" | "<>") {
+                match (site.ty(0), site.ty(1)) {
+                    (Type::Int(_), Type::Text) => site.cast(0, &Type::Text)?,
+                    (Type::Text, Type::Int(_)) => site.cast(1, &Type::Text)?,
+                    _ => site,
+                };
+            }
             site.unify()?;
             site.special(Kind::Compare(['<', '=', '>'].map(|symbol| name.contains(symbol))), Type::Boolean)
         }

@@ -2,9 +2,10 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Result, ensure};
+use anyhow::ensure;
 
 use super::{Bound, Site, cast};
+use crate::notice;
 use crate::sql::value::{Datum, Type, decimal, wrap};
 
 pub fn bind(site: &mut Site) -> Bound {
@@ -136,10 +137,6 @@ fn unary(
 
 fn arithmetic(site: &mut Site, operator: u8) -> Bound {
     let divides = matches!(operator, b'/' | b'%');
-    let check = move |is_zero: bool| -> Result<()> {
-        ensure!(!(divides && is_zero), "division by zero; NULLIF(divisor, 0) gives NULL instead");
-        Ok(())
-    };
     let a = site.ty(0);
     let b = site.ty(1);
     match a.common(&b).filter(Type::is_numeric) {
@@ -148,7 +145,7 @@ fn arithmetic(site: &mut Site, operator: u8) -> Bound {
             site.tries(if operator == b'%' && b != Type::Null { b } else { Type::Int(bits) }, move |args| {
                 let a = args[0].int();
                 let b = args[1].int();
-                check(b == 0)?;
+                ensure!(!(divides && b == 0), "division by zero; NULLIF(divisor, 0) gives NULL instead");
                 let exact = match operator {
                     b'+' => a.wrapping_add(b),
                     b'-' => a.wrapping_sub(b),
@@ -170,9 +167,16 @@ fn arithmetic(site: &mut Site, operator: u8) -> Bound {
                 _ => Type::decimal((p1 - s1).max(p2 - s2) + wider + 1, wider),
             };
             let (precision, scale) = ty.digits().unwrap_or_default();
-            site.tries(ty, move |args| {
+            let at = site.at;
+            site.gives(ty, move |args| {
                 let [a, b] = [&args[0], &args[1]].map(Datum::exact);
-                check(b == 0)?;
+                // A sum that divides may be zero only until its next change comes, and no job could get past an error.
+                if divides && b == 0 {
+                    notice::warn_once(format_args!(
+                        "{at}: a DECIMAL is divided by zero, which gives NULL; NULLIF(divisor, 0) says that this is meant"
+                    ));
+                    return None;
+                }
                 let exact = match operator {
                     b'+' => decimal::add((a, s1), (b, s2), scale),
                     b'-' => decimal::add((a, s1), (-b, s2), scale),
@@ -180,7 +184,7 @@ fn arithmetic(site: &mut Site, operator: u8) -> Bound {
                     b'/' => decimal::divide((a, s1), (b, s2), scale),
                     _ => decimal::remainder((a, s1), (b, s2), scale),
                 };
-                Ok(exact.and_then(|exact| decimal::fit(exact, precision as u8)))
+                exact.and_then(|exact| decimal::fit(exact, precision as u8))
             })
         }
         Some(_) => {

@@ -80,7 +80,7 @@ impl Conversion {
     fn apply(&self, value: &Datum, ty: &Type, zone: &Zone) -> Option<String> {
         let text = match (self.letter.to_ascii_lowercase(), value, ty) {
             ('b', ..) => (!matches!(value, Datum::Null | Datum::Bool(false))).to_string(),
-            (_, Datum::Null, _) => "null".to_owned(),
+            (_, Datum::Null, _) => "null".chars().take(self.precision.unwrap_or(usize::MAX)).collect(),
             ('s', Datum::Bool(truth), _) => truth.to_string(),
             ('s', ..) => {
                 text_of(value, ty, zone).chars().take(self.precision.unwrap_or(usize::MAX)).collect()
@@ -92,7 +92,10 @@ impl Conversion {
                 self.signed(&if letter == 'x' { format!("{unsigned:x}") } else { format!("{unsigned:o}") })
             }
             ('f' | 'e', Datum::Float(number), _) if !number.is_finite() => text_of(value, ty, zone),
-            (letter @ ('f' | 'e'), Datum::Float(number), _) => self.signed(&self.rounded(*number, letter)?),
+            (letter @ ('f' | 'e'), Datum::Float(number), _) => {
+                let sign = if number.is_sign_negative() { "-" } else { "" };
+                self.signed(&format!("{sign}{}", self.rounded(number.abs(), letter)?))
+            }
             _ => return None,
         };
         let text = if self.letter.is_ascii_uppercase() { text.to_uppercase() } else { text };
@@ -113,7 +116,7 @@ impl Conversion {
         let (mantissa, exponent) = shortest.split_once('e')?;
         let mut exponent: i32 = exponent.parse().ok()?;
         let mut mantissa = round(mantissa)?;
-        if mantissa.abs() >= 10 {
+        if mantissa >= 10 {
             mantissa = round(&(mantissa / BigDecimal::from(10)).to_plain_string())?;
             exponent += 1;
         }

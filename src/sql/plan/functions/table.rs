@@ -56,7 +56,7 @@ const GROUPS: &[Group] = &[
         binders: &[numbers::bind],
         operators: "+|-|*|/|%|NEGATE",
         calls: "
-            a + b; a - b; a * b; a / b; a % b; MOD(a, b) -- Integers divide to an integer, and wrap around.
+            a + b; a - b; a * b; a / b; a % b; MOD(a, b) -- Integers divide to an integer, and wrap around. A `DECIMAL` divided by zero is NULL with a warning, where Flink fails.
             ABS(x); SIGN(x); FLOOR(x); CEIL(x); CEILING(x); ROUND(x[, digits]); TRUNCATE(x[, digits])
             POWER(x, y); POW(x, y); SQRT(x); EXP(x); LN(x); LOG([base, ]x); LOG2(x); LOG10(x); PI(); E()
             SIN(x); COS(x); TAN(x); COT(x); SINH(x); COSH(x); TANH(x) -- The last digit may differ from Java's, also of the next.

@@ -91,6 +91,9 @@ pub fn bind(site: &mut Site) -> Bound {
         "REVERSE" => of_text(site, TEXT, |text| text.chars().rev().collect::<String>()),
         "CHAR_LENGTH" | "CHARACTER_LENGTH" => of_text(site, Type::INT, length),
         "ASCII" => of_text(site, Type::INT, |text| i64::from(text.bytes().next().unwrap_or(0) as i8)),
+        "IS_DIGIT" | "IS_DECIMAL" if site.is_current() && matches!(site.ty(0), Type::Int(_)) => {
+            site.count(1..=1)?.lenient().gives(Type::Boolean, |args| !args[0].is_null())
+        }
         "IS_DIGIT" => of_text(site.lenient(), Type::Boolean, |text| {
             !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
         }),

@@ -204,8 +204,9 @@ fn parsed(site: &mut Site, ty: Type) -> Bound {
     let pattern =
         site.prepare(1, if is_date { simple_reader } else { |text| Pattern::new(text)?.for_reading() })?;
     let usual = if site.is_current() { time::parse_as_jdbc } else { time::parse };
+    let parse = if site.is_current() && !is_date { Pattern::parse_within_month } else { Pattern::parse };
     site.tries(ty, move |args| {
-        let found = pattern.with(args, |pattern| pattern.parse(args[0].text()))?;
+        let found = pattern.with(args, |pattern| parse(pattern, args[0].text()))?;
         // Flink falls back on the usual spelling.
         let micros = found
             .filter(|found| is_date || found.rest.is_empty())

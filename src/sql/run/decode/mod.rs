@@ -4,17 +4,19 @@
 //! insert and -1 for a retraction.
 
 mod origin;
+mod stored;
 mod unreadable;
 
 use std::sync::{Arc, Once};
 
 use anyhow::Result;
 use origin::{Origin, details_of};
+pub use stored::stored_value;
 use unreadable::Unreadable;
 
 use super::rows::Rows;
 use crate::format::{self, Chunk, Filter, Format, Piece, Wanted};
-use crate::job::{Emitted, Map, Needs};
+use crate::job::{Emitted, Needs};
 use crate::record::schema::Schema;
 use crate::record::time::Millis;
 use crate::record::{Bad, Column, Finder, Op, Record, Scanner, Value, excerpt, field};
@@ -69,6 +71,10 @@ pub struct Decoded {
 }
 
 impl Decoded {
+    pub fn clear(&mut self) {
+        self.truncate(0, 0);
+    }
+
     /// Keeps the first `count` rows, each of `width` values.
     fn truncate(&mut self, count: usize, width: usize) {
         self.rows.values.truncate(count * width);
@@ -214,12 +220,17 @@ impl Decoder {
                 }
             }
         }
+        self.compute(&mut out[start..])
+    }
+
+    #[inline]
+    fn compute(&self, row: &mut [Datum]) -> Result<()> {
         for &at in &self.computed {
             let Some(computed) = &self.table.computed[at] else { continue };
             let value = computed
-                .value(&out[start..])
+                .value(row)
                 .map_err(|error| if error.is::<ProgramFailure>() { error } else { bad!("{error:#}") })?;
-            out[start + at] = value.into_owned();
+            row[at] = value.into_owned();
         }
         Ok(())
     }
@@ -347,6 +358,53 @@ impl Decoder {
         Ok(())
     }
 
+    /// Fills an empty `part`.
+    pub fn decode(&self, chunk: &Chunk, part: &mut Decoded, out: &mut Emitted) -> Result<()> {
+        if self.stored_rows(chunk, part).is_some() {
+            out.count_read(part.rows.weights.len());
+        } else {
+            part.clear();
+            self.records(chunk, part, out)?;
+        }
+        part.ends_midway = part.origins.last().is_some_and(|(op, _)| *op == Op::UpdateBefore);
+        Ok(())
+    }
+
+    pub fn needs(&self, schema: &Schema) -> Option<Needs> {
+        if self.tables.as_ref().is_some_and(|tables| !tables.has_table(&schema.db, &schema.table)) {
+            return None;
+        }
+        Some(Needs { input: self.table.name.clone(), columns: self.columns.clone() })
+    }
+
+    pub fn report(&self) {
+        self.unreadable.report(&self.table.name);
+    }
+
+    fn records(&self, chunk: &Chunk, part: &mut Decoded, out: &mut Emitted) -> Result<()> {
+        part.finder.reset();
+        let text = chunk.text();
+        // A record borrows from it, while its row is added to the rest of `part`.
+        let mut records = std::mem::take(&mut part.decoder);
+        out.for_lines(chunk, |piece, _| {
+            if self.has_comments && self.is_comment(&chunk.bytes()[piece.range.clone()])? {
+                return Ok(());
+            }
+            let count = part.rows.weights.len();
+            let added = match records.decode(chunk, text, piece) {
+                Ok(Some(record)) => self.record(&record, (chunk, piece), part),
+                Ok(None) => Ok(()),
+                Err(error) => self.other_line((chunk, piece), error, part),
+            };
+            if added.is_err() {
+                part.truncate(count, self.origins.len());
+            }
+            added
+        })?;
+        part.decoder = records;
+        Ok(())
+    }
+
     /// Whether the line is one that `csv.allow-comments` passes over.
     fn is_comment(&self, line: &[u8]) -> Result<bool> {
         let is_comment = line.trim_ascii_start().starts_with(b"#");
@@ -354,58 +412,5 @@ impl Decoder {
             return Err(bad!("a quote opens in this comment, and hides the rows below it; remove the quote"));
         }
         Ok(is_comment)
-    }
-}
-
-/// One for each source, in the order of the chunks' tags.
-pub struct Decoders(pub Vec<Decoder>);
-
-impl Decoders {
-    /// Says how much `ignore-parse-errors` has passed over.
-    pub fn report(&self) {
-        for decoder in &self.0 {
-            decoder.unreadable.report(&decoder.table.name);
-        }
-    }
-}
-
-impl Map for Decoders {
-    type Part = Decoded;
-
-    fn map(&self, chunk: &Chunk, part: &mut Decoded, out: &mut Emitted) -> Result<()> {
-        part.finder.reset();
-        part.rows.clear();
-        part.origins.clear();
-        part.watermarks.clear();
-        let Some(decoder) = self.0.get(chunk.tag) else { return Ok(()) };
-        let text = chunk.text();
-        // A record borrows from it, while its row is added to the rest of `part`.
-        let mut records = std::mem::take(&mut part.decoder);
-        out.for_lines(chunk, |piece, _| {
-            if decoder.has_comments && decoder.is_comment(&chunk.bytes()[piece.range.clone()])? {
-                return Ok(());
-            }
-            let count = part.rows.weights.len();
-            let added = match records.decode(chunk, text, piece) {
-                Ok(Some(record)) => decoder.record(&record, (chunk, piece), part),
-                Ok(None) => Ok(()),
-                Err(error) => decoder.other_line((chunk, piece), error, part),
-            };
-            if added.is_err() {
-                part.truncate(count, decoder.origins.len());
-            }
-            added
-        })?;
-        part.decoder = records;
-        part.ends_midway = part.origins.last().is_some_and(|(op, _)| *op == Op::UpdateBefore);
-        Ok(())
-    }
-
-    fn needs(&self, chunk: &Chunk, schema: &Schema) -> Option<Needs> {
-        let decoder = self.0.get(chunk.tag)?;
-        if decoder.tables.as_ref().is_some_and(|tables| !tables.has_table(&schema.db, &schema.table)) {
-            return None;
-        }
-        Some(Needs { input: decoder.table.name.clone(), columns: decoder.columns.clone() })
     }
 }

@@ -187,6 +187,14 @@ impl Accumulator {
                 };
                 *sum = new_sum;
             }
+            (Function::Sum | Function::Avg, Datum::Decimal(sum), &Datum::Decimal(term))
+                if weight.abs() == 1 =>
+            {
+                let Some(new_sum) = sum.checked_add(if weight > 0 { term } else { -term }) else {
+                    return false;
+                };
+                *sum = new_sum;
+            }
             _ if may_retract || weight != 1 => return false,
             (Function::Min, Datum::Int(least), &Datum::Int(value)) => *least = value.min(*least),
             (Function::Max, Datum::Int(greatest), &Datum::Int(value)) => *greatest = value.max(*greatest),
@@ -230,7 +238,57 @@ impl Accumulator {
     }
 }
 
+/// One aggregate of a few rows, which are yet to be added to their group.
+#[derive(Default)]
+pub struct Subtotal(Accumulator);
+
+impl Subtotal {
+    pub fn serves(call: &Aggregate) -> bool {
+        use Function::{Avg, Count, Max, Min, Sum};
+        !call.is_distinct && matches!(call.function, Count | Sum | Avg | Min | Max)
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, call: &Aggregate, value: &Datum) -> Result<()> {
+        if value.is_null() || self.0.add_if_plain(call, value, 1, false) {
+            return Ok(());
+        }
+        match (&call.function, value) {
+            (Function::Sum | Function::Avg, Datum::Int(_)) => {
+                self.0.combine(&call.function, &value.exact().into(), 1)
+            }
+            _ => self.0.combine(&call.function, value, 1),
+        }
+    }
+
+    pub fn into_values(self) -> [Datum; 2] {
+        [self.0.value, self.0.count.into()]
+    }
+}
+
 impl Aggregates {
+    /// `subtotals` has the values of one for each aggregate.
+    pub fn add_subtotals(
+        &self,
+        group: &mut Group,
+        region: Region,
+        subtotals: &[Datum],
+        rows: i64,
+    ) -> Result<()> {
+        self.prepare(group, region);
+        group.rows += rows;
+        for ((call, own), [value, count]) in
+            self.calls.iter().zip(&mut group.accumulators).zip(subtotals.as_chunks().0)
+        {
+            if count.int() > 0 {
+                let text_bytes = own.value.text().len();
+                own.combine(&call.function, value, count.int())?;
+                region.resize(text_bytes, own.value.text().len());
+            }
+        }
+        Ok(())
+    }
+
     pub fn new(calls: &[Aggregate], may_retract: bool, zone: &Zone) -> Aggregates {
         Aggregates::with(calls, if may_retract { Removal::Latest } else { Removal::Never }, zone)
     }

@@ -1,4 +1,6 @@
 //! GROUP BY without a window. However often a group changes between two flushes, it is given once.
+//!
+//! A second input, if it has one, brings `subtotals` in place of some rows.
 
 use anyhow::Result;
 
@@ -88,9 +90,17 @@ fn give_row(key: &[u8], aggregates: &mut Vec<Datum>, weight: i64, out: &mut Out)
 
 impl Operator for Grouping {
     fn push(&mut self, port: usize, rows: Slice, out: &mut Out) -> Result<()> {
-        prefetch(&mut self.groups, &self.keys, rows, out)?;
+        let are_subtotals = port == 1;
+        if !are_subtotals {
+            prefetch(&mut self.groups, &self.keys, rows, out)?;
+        }
         for (row, weight) in rows.iter() {
-            encode(&self.keys, row, &mut self.key)?;
+            if are_subtotals {
+                self.key.clear();
+                codec::encode_all(&row[..self.keys.len()], &mut self.key);
+            } else {
+                encode(&self.keys, row, &mut self.key)?;
+            }
             if out.puts_off(&mut self.groups, &self.key, port, (row, weight))? {
                 continue;
             }
@@ -108,7 +118,11 @@ impl Operator for Grouping {
                 }
                 self.changed.write(&self.key, |value| codec::encode_all(&self.earlier, value))?;
             }
-            self.aggregates.update(group, region, row, weight)?;
+            if are_subtotals {
+                self.aggregates.add_subtotals(group, region, &row[self.keys.len()..], weight)?;
+            } else {
+                self.aggregates.update(group, region, row, weight)?;
+            }
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! Joins each row with the rows that a small file has for its key. The file is read once in each run.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use hashbrown::HashMap;
 
@@ -15,7 +17,7 @@ use crate::sql::value::{Datum, codec};
 
 pub struct FileLookUp {
     lookup: Lookup,
-    rows: HashMap<Vec<u8>, Vec<Vec<Datum>>>,
+    rows: Arc<HashMap<Vec<u8>, Vec<Vec<Datum>>>>,
     matches: Matches,
     key: Vec<u8>,
 }
@@ -55,7 +57,7 @@ impl FileLookUp {
             }
         }
         let matches = Matches::new(plan.at, &table.name, None);
-        Ok(FileLookUp { lookup: lookup.clone(), rows, matches, key: Vec::new() })
+        Ok(FileLookUp { lookup: lookup.clone(), rows: rows.into(), matches, key: Vec::new() })
     }
 }
 
@@ -77,6 +79,16 @@ impl Mapper for FileLookUp {
             out.push(&[row, &vec![Datum::Null; self.lookup.table.fields.len()]], weight);
         }
         Ok(())
+    }
+
+    fn copy(&self) -> Option<Box<dyn Mapper>> {
+        let matches = self.matches.copy();
+        Some(Box::new(FileLookUp {
+            lookup: self.lookup.clone(),
+            rows: self.rows.clone(),
+            matches,
+            key: Vec::new(),
+        }))
     }
 
     fn matches(&mut self) -> Option<&mut Matches> {

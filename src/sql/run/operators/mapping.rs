@@ -4,32 +4,15 @@ use anyhow::{Context, Result};
 
 use crate::record::time::Zone;
 use crate::sql::plan::{Op, Plan, Shape};
-use crate::sql::run::graph::{Operator, Out};
+use crate::sql::run::graph::{Mapper, Operator, Out};
 use crate::sql::run::matches::Matches;
 use crate::sql::run::rows::{Rows, Slice};
 use crate::sql::run::state::{Counted, Keyed, Space, State};
 use crate::sql::value::time::{self, MILLI};
 use crate::sql::value::{Datum, Type, codec};
 
-pub trait Mapper: Send {
-    /// Sees a batch before its rows are mapped.
-    fn prepare(&mut self, _rows: Slice) -> Result<()> {
-        Ok(())
-    }
-
-    fn map(&mut self, row: &[Datum], weight: i64, out: &mut Rows) -> Result<()>;
-
-    /// Hears that the batch has been mapped.
-    fn release(&mut self) {}
-
-    fn hear(&mut self, _watermark: i64) {}
-
-    fn matches(&mut self) -> Option<&mut Matches> {
-        None
-    }
-}
-
 /// A projection, a filter, a union, UNNEST, a window's bounds or the watermark.
+#[derive(Clone)]
 pub struct Mapping {
     op: Op,
     /// A NULL for each column that it adds.
@@ -55,6 +38,10 @@ pub fn last_moment(end: i64, is_zoned: bool, zone: &Zone) -> i64 {
 }
 
 impl Mapper for Mapping {
+    fn copy(&self) -> Option<Box<dyn Mapper>> {
+        if matches!(self.op, Op::Watermark) { None } else { Some(Box::new(self.clone())) }
+    }
+
     fn hear(&mut self, watermark: i64) {
         if watermark < i64::MAX {
             self.watermark = Datum::Int(watermark);
@@ -136,6 +123,17 @@ impl<M: Mapper + 'static> Operator for M {
     fn advance(&mut self, watermark: i64, _: &mut Out) -> Result<i64> {
         self.hear(watermark);
         Ok(watermark)
+    }
+
+    fn for_passage(&self) -> Option<Box<dyn Mapper>> {
+        self.copy()
+    }
+
+    fn learn_from(&mut self, copy: &mut dyn Mapper) -> Result<()> {
+        if let Some((own, other)) = Mapper::matches(self).zip(copy.matches()) {
+            own.take_over(other);
+        }
+        Ok(())
     }
 
     fn matches(&mut self) -> Option<&mut Matches> {

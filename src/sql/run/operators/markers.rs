@@ -2,6 +2,8 @@
 //!
 //! A row that comes later still is written there, and its folder is marked again.
 
+use std::any::Any;
+
 use anyhow::{Context, Result};
 use hashbrown::HashSet;
 
@@ -9,8 +11,8 @@ use crate::io::partitions::column_folder;
 use crate::record::time::Zone;
 use crate::sql::connect::{Commit, Trigger};
 use crate::sql::plan::refresh::Refresh;
-use crate::sql::run::graph::{Operator, Out};
-use crate::sql::run::rows::Slice;
+use crate::sql::run::graph::{Mapper, Operator, Out};
+use crate::sql::run::rows::{Rows, Slice};
 use crate::sql::run::state::{Space, State, Timers};
 use crate::sql::syntax::At;
 use crate::sql::value::time::{self, MILLI};
@@ -45,6 +47,19 @@ impl Markers {
             watermark: i64::MIN,
             at: refresh.plan.at,
         }
+    }
+
+    /// `key` is room for the row's folder.
+    fn see(&mut self, row: &[Datum], key: &mut Vec<u8>) -> Result<()> {
+        key.clear();
+        for (_, at, _) in &self.columns {
+            codec::encode(&row[*at], key);
+        }
+        if !self.seen.contains(key) {
+            self.seen.insert(key.clone());
+            self.note(row)?;
+        }
+        Ok(())
     }
 
     fn note(&mut self, row: &[Datum]) -> Result<()> {
@@ -88,21 +103,43 @@ fn partition_time(
     Ok(time::to_instant(local, zone))
 }
 
+/// Stands for [`Markers`] in a passage. It keeps each row whose folder is not that of the row before.
+struct Sampler {
+    places: Vec<usize>,
+    samples: Vec<Vec<Datum>>,
+}
+
+impl Mapper for Sampler {
+    fn map(&mut self, row: &[Datum], weight: i64, out: &mut Rows) -> Result<()> {
+        if self.samples.last().is_none_or(|last| self.places.iter().any(|&at| last[at] != row[at])) {
+            self.samples.push(row.to_vec());
+        }
+        out.push(&[row], weight);
+        Ok(())
+    }
+}
+
 impl Operator for Markers {
     fn push(&mut self, _: usize, rows: Slice, out: &mut Out) -> Result<()> {
         let mut key = Vec::new();
         for (row, weight) in rows.iter() {
-            key.clear();
-            for (_, at, _) in &self.columns {
-                codec::encode(&row[*at], &mut key);
-            }
-            if !self.seen.contains(&key) {
-                self.seen.insert(key.clone());
-                self.note(row)?;
-            }
+            self.see(row, &mut key)?;
             out.push(&[row], weight)?;
         }
         Ok(())
+    }
+
+    fn for_passage(&self) -> Option<Box<dyn Mapper>> {
+        Some(Box::new(Sampler {
+            places: self.columns.iter().map(|column| column.1).collect(),
+            samples: Vec::new(),
+        }))
+    }
+
+    fn learn_from(&mut self, copy: &mut dyn Mapper) -> Result<()> {
+        let sampler: &mut Sampler = (copy as &mut dyn Any).downcast_mut().expect("it has made the copy");
+        let mut key = Vec::new();
+        sampler.samples.drain(..).try_for_each(|row| self.see(&row, &mut key))
     }
 
     fn advance(&mut self, watermark: i64, _: &mut Out) -> Result<i64> {

@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, Date32Array, StringArray};
+use arrow_array::types::*;
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::{DataType, TimeUnit};
 
 use super::file::{ColumnarFile, Stretch};
 use super::json::{self, Speller};
 use super::{Batches, decoding};
-use crate::format::read::block::Cells;
+use crate::format::read::block::{Cells, Stored, StoredColumn};
 use crate::record::schema::{Schema, Type};
 use crate::record::{Cell, Kind, Object, Span, number, value_at};
 
@@ -19,6 +21,8 @@ pub struct Batch {
     /// The rows of the arrays that count.
     rows: Range<usize>,
     columns: Vec<Column>,
+    /// Whether some dates or times mean other ones than are stored.
+    is_corrected: bool,
     pub memory_bytes: usize,
 }
 
@@ -26,10 +30,7 @@ struct Column {
     /// Its number in the file.
     number: usize,
     spell: Speller,
-    /// Set for plain text, which is copied as a whole.
-    texts: Option<StringArray>,
-    /// Set for dates, which mostly repeat the row before and are then spelt once.
-    days: Option<Date32Array>,
+    array: ArrayRef,
 }
 
 /// Decodes a stretch of a row group, one batch at a time.
@@ -69,7 +70,12 @@ impl GroupReader {
                 let start = self.next_row;
                 self.next_row += arrays.num_rows() as u64;
                 // Even rows that are passed over must be corrected, since ORC's times go on from those before.
-                let mut correct = |leaf, stored: &dyn Array| self.batches.correct(leaf, stored);
+                let mut is_corrected = false;
+                let mut correct = |leaf, stored: &dyn Array| {
+                    self.batches
+                        .correct(leaf, stored)
+                        .inspect(|corrected| is_corrected |= corrected.is_some())
+                };
                 let spellers = json::spellers(&arrays, file.decoder.binary(), &mut correct)?;
                 let first_row = start.max(self.wanted.start);
                 let end = self.next_row.min(self.wanted.end);
@@ -78,14 +84,14 @@ impl GroupReader {
                 }
                 let mut columns = Vec::new();
                 for ((&number, spell), array) in self.columns.iter().zip(spellers).zip(arrays.columns()) {
-                    let texts = array.as_string_opt().cloned();
-                    columns.push(Column { number, spell, texts, days: array.as_primitive_opt().cloned() });
+                    columns.push(Column { number, spell, array: array.clone() });
                 }
                 let rows = (first_row - start) as usize..(end - start) as usize;
                 return Ok(Some(Batch {
                     first_row,
                     rows,
                     columns,
+                    is_corrected,
                     memory_bytes: arrays.get_array_memory_size(),
                 }));
             }
@@ -101,6 +107,45 @@ impl Batch {
 
     pub fn width(&self) -> usize {
         self.columns.len()
+    }
+
+    pub fn names<'s>(&self, schema: &'s Schema) -> Vec<&'s str> {
+        self.columns.iter().map(|column| &*schema.fields[column.number].name).collect()
+    }
+
+    pub fn stored(&self, place: usize) -> Option<StoredColumn<'_>> {
+        fn slice<'a, T: ArrowPrimitiveType>(array: &'a ArrayRef, rows: &Range<usize>) -> &'a [T::Native] {
+            &array.as_primitive::<T>().values()[rows.clone()]
+        }
+        let array = &self.columns[place].array;
+        let rows = &self.rows;
+        let values = match array.data_type() {
+            DataType::Int32 => Stored::Int32(slice::<Int32Type>(array, rows)),
+            DataType::Int64 => Stored::Int64(slice::<Int64Type>(array, rows)),
+            DataType::Float64 => Stored::Double(slice::<Float64Type>(array, rows)),
+            &DataType::Decimal128(_, scale @ 0..) => {
+                Stored::Decimal(slice::<Decimal128Type>(array, rows), scale as u8)
+            }
+            DataType::Utf8 => {
+                let texts = array.as_string::<i32>();
+                let text = simdutf8::basic::from_utf8(texts.value_data()).ok()?;
+                Stored::Text { text, offsets: &texts.value_offsets()[rows.start..=rows.end] }
+            }
+            _ if self.is_corrected => return None,
+            DataType::Date32 => Stored::Days(slice::<Date32Type>(array, rows)),
+            DataType::Timestamp(unit, zone) => {
+                let (ticks, micros_each) = match unit {
+                    TimeUnit::Millisecond => (slice::<TimestampMillisecondType>(array, rows), 1000),
+                    TimeUnit::Microsecond => (slice::<TimestampMicrosecondType>(array, rows), 1),
+                    _ => return None,
+                };
+                Stored::Times { ticks, micros_each, is_utc: zone.is_some() }
+            }
+            _ => return None,
+        };
+        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
+        let nulls = nulls.map_or(Vec::new(), |nulls| rows.clone().map(|row| nulls.is_null(row)).collect());
+        Some(StoredColumn { values, nulls })
     }
 
     /// Each row as a JSON object.
@@ -130,11 +175,13 @@ impl Batch {
             header.push_str(&field.name);
             has_metadata |= field.name.starts_with('_');
             let own_cells = cells.iter_mut().skip(place).step_by(width).zip(self.rows.clone());
-            let Some(texts) = &column.texts else {
+            // Plain text is copied as a whole.
+            let Some(texts) = column.array.as_string_opt::<i32>() else {
+                // Dates mostly repeat the row before, and are then spelt once.
+                let days = column.array.as_primitive_opt::<Date32Type>();
                 let mut last = (None, Cell::default());
                 for (cell, row) in own_cells {
-                    let day =
-                        column.days.as_ref().filter(|days| days.is_valid(row)).map(|days| days.value(row));
+                    let day = days.filter(|days| days.is_valid(row)).map(|days| days.value(row));
                     if day.is_none() || day != last.0 {
                         let start = text.len();
                         (column.spell)(row, &mut text);

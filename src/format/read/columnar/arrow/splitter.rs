@@ -13,10 +13,10 @@ use anyhow::Result;
 use super::batch::{Batch, GroupReader};
 use super::decoding;
 use super::file::{ColumnarFile, Stretch};
-use crate::format::read::block::{Cells, Columns};
+use crate::format::read::block::{Cells, Columns, StoredColumn};
 use crate::format::{Chunk, Layout, Options, Origin};
-use crate::record::Folder;
 use crate::record::schema::{Field, Schema};
+use crate::record::{Folder, field};
 
 /// What a value takes once it is spelt, with its cell, as a rule of thumb.
 const VALUE_BYTES: usize = 32;
@@ -70,7 +70,13 @@ impl RowSplitter {
         let filters = if options.types.is_empty() { &options.wanted.filters[..] } else { &[] };
         let may_pass =
             |stretch: &Stretch| !filters.iter().any(|filter| file.rules_out(stretch.group, filter));
-        let waiting = file.stretches(rows.clone()).filter(may_pass).collect();
+        let is_told = |field: &Field| field.ty.is_some() && !field::is_metadata(&field.name);
+        let mut end = rows.end;
+        if options.wanted.types_alone && stored.fields.iter().all(is_told) {
+            // One row shows what the folders hold.
+            end = end.min(rows.start + 1);
+        }
+        let waiting = file.stretches(rows.start..end).filter(may_pass).collect();
 
         let from_folders = folders.iter().filter(|folder| stored.field(&folder.name).is_none());
         let fields =
@@ -201,6 +207,14 @@ impl Columns for Rows {
 
     fn spell(&self) -> Result<Cells> {
         decoding(&self.file.name, || self.batch.cells(self.file.stored_schema()))
+    }
+
+    fn names(&self) -> Option<Vec<&str>> {
+        Some(self.batch.names(self.file.stored_schema()))
+    }
+
+    fn stored(&self, place: usize) -> Option<StoredColumn<'_>> {
+        self.batch.stored(place)
     }
 
     fn whole_rows(&self) -> Result<Vec<Vec<u8>>> {

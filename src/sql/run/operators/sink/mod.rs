@@ -4,6 +4,7 @@
 //! hash of their key, and `shards` net and write them side by side.
 
 mod buffer;
+mod drafter;
 mod emitter;
 mod result;
 mod shards;
@@ -11,6 +12,7 @@ mod writer;
 
 use anyhow::{Result, bail, ensure};
 use buffer::Buffer;
+pub use drafter::Drafter;
 use emitter::Emitter;
 use result::Kept;
 use writer::{Outlet, Writer};
@@ -29,6 +31,9 @@ use crate::sql::value::Datum;
 
 /// More than these are worth other threads.
 const MANY_CHANGES: usize = 1 << 16;
+
+/// How much a chunk may grow on its way through a passage.
+const DRAFTED_BATCHES: usize = 8;
 
 /// What a sink does besides writing changes.
 #[derive(Default)]
@@ -160,6 +165,30 @@ impl Sink {
             }
             Ok(())
         })
+    }
+
+    /// `None` unless it writes each row as it comes, and keeps nothing of it.
+    pub fn drafter(&self, output: &Output) -> Option<Drafter> {
+        let Emitter { writer, result, .. } = &self.emitter;
+        if !self.is_direct
+            || self.is_ordered
+            || result.is_some()
+            || self.replaced.is_some()
+            || writer.numbers_rows()
+        {
+            return None;
+        }
+        Some(Drafter {
+            writer: writer.clone(),
+            required: self.required.iter().map(|(at, _)| *at).collect(),
+            draft: output.draft(self.output?),
+            most_bytes: DRAFTED_BATCHES * output.batch_bytes,
+        })
+    }
+
+    pub fn stage(&mut self, drafter: &mut Drafter, output: &mut Output) -> Result<()> {
+        self.begin_writing(output)?;
+        output.stage(&mut drafter.draft)
     }
 
     /// Writes how the new result differs from the one that it replaces.

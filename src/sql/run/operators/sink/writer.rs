@@ -102,6 +102,10 @@ impl Writer {
         }
     }
 
+    pub fn numbers_rows(&self) -> bool {
+        self.ids.is_some()
+    }
+
     #[inline]
     pub fn spell(&mut self, row: &[Datum]) {
         self.fields.clear();

@@ -16,7 +16,7 @@ fn a_table_joins_a_file_and_the_rows_come_in_order() {
     dir.write("orders.csv", "id,shop,amount\n1,7,10.50\n2,7,0.25\n3,8,100.00\n4,,1.00\n");
     dir.write("my shops.csv", "Shops in 2026\n\nid;name;zip\n7;East;01234\n8;West;99999\n");
     dir.run("table-sync orders.csv --to table:orders --key id");
-    let query = "SELECT name, zip, SUM(CAST(amount AS DECIMAL(9, 2))) AS total, COUNT(*) n FROM orders o LEFT JOIN 'my shops.csv' s ON o.shop = s.id
+    let query = "SELECT name, zip, SUM(amount) AS total, COUNT(*) n FROM orders o LEFT JOIN 'my shops.csv' s ON o.shop = s.id
         GROUP BY 1, zip HAVING total > 0 ORDER BY total DESC";
     let wanted = json!([
         {"name": "West", "zip": "99999", "total": "100.00".parse::<Value>().unwrap(), "n": 1},
@@ -24,6 +24,11 @@ fn a_table_joins_a_file_and_the_rows_come_in_order() {
         {"name": null, "zip": null, "total": "1.00".parse::<Value>().unwrap(), "n": 1},
     ]);
     assert_eq!(ask(&dir, query), wanted);
+    dir.write("codes.csv", "id\n2\nx\n");
+    assert_eq!(
+        ask(&dir, "SELECT id, shop FROM orders JOIN 'codes.csv' USING (id)"),
+        json!([{"id": "2", "shop": 7}])
+    );
     assert_eq!(
         ask(&dir, "SELECT COUNT(*) n, MAX(id) m FROM orders WHERE id = 9"),
         json!([{"n": 0, "m": null}])
@@ -64,11 +69,13 @@ fn a_stream_of_changes_stands_for_the_rows_that_they_leave() {
 #[test]
 fn what_cannot_be_answered_is_named() {
     let dir = Dir::new();
-    dir.write("t.csv", "a,b\n1,2\n");
+    dir.write("t.csv", "a,b\n1,2\n1.5E+01,n/a\n");
+    assert_eq!(ask(&dir, "SELECT SUM(a) AS a FROM 't.csv'"), json!([{"a": 16.0}]));
     for (query, cause) in [
         ("SELECT * FROM nothing", "has no table or stream nothing"),
         ("SELECT * FROM 'none.csv'", "none.csv"),
         ("SELECT c FROM 't.csv'", "--sql:1:8"),
+        ("SELECT SUM(b) FROM 't.csv'", "t.csv:3 has \"n/a\""),
         ("DROP TABLE t", "takes one SELECT"),
         ("SELECT * FROM '-'", "cannot be a pipe"),
     ] {

@@ -14,6 +14,7 @@ fn rows_are_filtered_derived_and_masked() {
         --set 'kb=bytes / 1024' --set \"email=REGEXP_REPLACE(email, '.*@', '?@')\" --drop agent,bytes --output-format csv";
     assert_eq!(dir.run(line).stdout, "id,email,kb\n2,?@x,2\n3,,0\n");
     dir.fail("stream-copy t.csv --filter 'byte > 1'", 2, "byte");
+    dir.fail("stream-copy t.csv --filter 'email > 1'", 2, "here email is \"a@x\"");
     dir.fail("stream-copy t.csv --drop mail", 2, "mail");
     dir.fail("stream-copy t.csv --filter 'SUM(bytes) > 1'", 2, "--filter:1:1");
     dir.fail("stream-copy t.csv --filter 'RAND() > 0.5 AND'", 2, "--filter:1:");

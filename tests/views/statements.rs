@@ -48,8 +48,7 @@ fn a_stored_table_keeps_its_change_for_later_scripts() {
     }
     assert_eq!(rows(&dir, "SELECT COUNT(*) AS c, SUM(n) AS n FROM t")[0]["n"], 5);
     run(&dir, "ALTER TABLE t RENAME n TO m").exits(2).says("job.sql:1:");
-    rows(&dir, "DROP TABLE t");
-    run(&dir, "SELECT * FROM t").exits(2).says("there is no table t");
+    run(&dir, "DROP TABLE t").exits(0).says("DROP deletes neither it nor its rows");
     assert_eq!(dir.run("table-query table:t --count").stdout, "2\n");
 }
 

@@ -3,23 +3,38 @@
 use serde_json::Value;
 
 use super::functions::program;
+use crate::support::servers::server;
 use crate::support::{Dir, shared};
 
 /// The cases that do not give the recorded rows, each with its reason.
-const DIFFERENT: [(&str, &str); 4] = [
-    ("agg_04", "Flink rounds the squares of a FLOAT, and our STDDEV is exact"),
-    ("join_06", "two rows tie for a LIMIT 1"),
-    ("REGEXP_REPLACE(", "Java's empty match splits an emoji in two"),
-    ("JSON_QUOTE(", "Flink writes an emoji's halves wrongly"),
+const DIFFERENT: [(&str, &str); 5] = [
+    ("tpcds-incremental q13", "it aggregates no rows, of which a stream gives no row"),
+    ("cookbook agg_04", "Flink rounds the squares of a FLOAT, and our STDDEV is exact"),
+    ("cookbook join_06", "two rows tie for a LIMIT 1"),
+    ("functions REGEXP_REPLACE(s, 'b*'", "Java's empty match splits an emoji in two"),
+    ("functions JSON_QUOTE(s)", "Flink writes an emoji's halves wrongly"),
 ];
 
 /// The cases that are refused.
-const REFUSED: [(&str, &str); 0] = [];
+const REFUSED: [(&str, &str); 12] = [
+    ("nexmark q06", "Flink refuses it too"),
+    ("nexmark-incremental q06", "Flink refuses it too"),
+    ("cookbook fn_05", "Flink refuses it too"),
+    ("shapes pivot", "Flink refuses it too"),
+    ("nexmark q14", "it needs a program"),
+    ("nexmark-incremental q14", "it needs a program"),
+    ("cookbook udf_01", "it needs a program"),
+    ("cookbook agg_09", "it needs PostgreSQL"),
+    ("ddl jdbc_postgres", "it needs PostgreSQL"),
+    ("ddl kafka_protobuf", "Protobuf is not supported"),
+    ("ddl kafka_source_watermark", "no connector has a watermark of its own"),
+    ("ddl kafka_meta_debezium", "without a key, a delete could not find the time of its row"),
+];
 
-fn score(suites: &str) {
+fn score(suite: &str) {
     let dir = Dir::new();
     let script = shared("conformance/sql-suites/score.py");
-    dir.run(&format!("python3 '{script}' --timeout 60 --report report.json {suites}"));
+    dir.run(&format!("{} '{script}' --timeout 60 --report report.json {suite}", server("duckdb")));
     let report = dir.json("report.json");
     let cases = report.as_array().unwrap();
     let is_known = |case: &&Value| {
@@ -29,24 +44,29 @@ fn score(suites: &str) {
             "refused" => &REFUSED,
             _ => &[],
         };
-        known.iter().any(|(name, _)| case["name"].as_str().unwrap().starts_with(name))
+        let own_name = [&case["suite"], &case["name"]].map(|part| part.as_str().unwrap()).join(" ");
+        known.iter().any(|(name, _)| own_name.starts_with(name))
     };
     let faults = cases.iter().filter(|case| !is_known(case));
     let faults: Vec<_> =
         faults.map(|case| format!("{} {}: {}", case["suite"], case["name"], case["note"])).collect();
-    assert!(faults.is_empty() && cases.len() > 100, "{}", faults.join("\n"));
+    assert!(faults.is_empty() && cases.len() > 20, "{}", faults.join("\n"));
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn tpc_ds_gives_duckdbs_rows_at_once_and_from_changes() {
-    score("tpcds tpcds-unordered tpcds-incremental");
+    for suite in ["tpcds", "tpcds-unordered", "tpcds-incremental"] {
+        score(suite);
+    }
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn the_other_suites_give_flinks_rows() {
-    score("nexmark nexmark-incremental cookbook functions shapes formats ddl");
+    for suite in ["nexmark", "nexmark-incremental", "cookbook", "functions", "shapes", "formats", "ddl"] {
+        score(suite);
+    }
 }
 
 #[test]

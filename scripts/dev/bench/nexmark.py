@@ -15,7 +15,7 @@ from pathlib import Path
 from measure import TIMES
 from views import Race, generated, table
 
-EVENTS = 5_000_000 * TIMES
+EVENTS = 2_000_000 * TIMES
 # A job leaves its last windows open, and Flink closes them at the end of a file.
 # So the queries with windows stop before them.
 CLOSED = datetime(2026, 1, 1, 23, 58) + timedelta(milliseconds=EVENTS // 10, seconds=-5)

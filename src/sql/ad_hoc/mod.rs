@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use regex::Regex;
 
 use super::connect::Style;
@@ -41,12 +41,22 @@ pub fn answer(name: &str, query: &str, to: Address, plan: job::Plan) -> Result<(
             if !found.borrow().contains_key(&key) {
                 found.borrow_mut().insert(key.clone(), declaration(name, &plan)?);
             }
-            Ok(narrowed(found.borrow()[&key].clone(), mentions.as_deref()))
+            Ok(narrowed(found.borrow()[&key].0.clone(), mentions.as_deref()))
         }));
         Script::plan(parse()?, catalog, settings.clone(), Some(to.clone()), false)
     };
     // An error names all the columns that there are.
-    let mut script = plan_with(None)?;
+    let mut script = plan_with(None).map_err(|error| {
+        let found = found.borrow();
+        let spoilt = found.values().flat_map(|(_, spoilt)| spoilt);
+        let named = spoilt.filter(|(column, _)| query.to_lowercase().contains(&column.to_lowercase()));
+        match named.min().filter(|_| format!("{error:#}").contains("STRING")) {
+            Some((column, cause)) => {
+                anyhow!("{error:#}; {column} is STRING because {cause}, which TRY_CAST makes NULL")
+            }
+            None => error,
+        }
+    })?;
     if !Regex::new(r"(?i)\*\s*(,|from\b|--|/\*)|natural|``|u&")?.is_match(query) {
         script = plan_with(Some(query.to_lowercase()))?;
     }
@@ -89,7 +99,8 @@ fn address_of(name: &Name, plan: &job::Plan) -> Result<String> {
     bail!("{} has no table or stream {name}; a file or any other address goes in 'quotes'", home.display())
 }
 
-fn declaration(name: &Name, plan: &job::Plan) -> Result<ast::Table> {
+/// With the columns that only a few values make text.
+fn declaration(name: &Name, plan: &job::Plan) -> Result<(ast::Table, Vec<(String, String)>)> {
     let text = address_of(name, plan)?;
     let address = Address::parse(&text)?;
     ensure!(
@@ -115,11 +126,12 @@ fn declaration(name: &Name, plan: &job::Plan) -> Result<ast::Table> {
     // Two addresses may differ only in what a message must not show.
     let own_name = if text == address.to_string() { text } else { format!("{address} at {at}") };
     let columns = found.columns.into_iter().map(column).collect();
-    Ok(ast::Table {
+    let table = ast::Table {
         columns,
         key: found.key,
         options,
         is_temporary: true,
         ..ast::Table::named(Name::of_address(&own_name, at))
-    })
+    };
+    Ok((table, found.spoilt))
 }

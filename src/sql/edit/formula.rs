@@ -144,7 +144,11 @@ impl Formula {
             bindings.len() - 1
         });
         let Binding { types, expr, .. } = &bindings[place];
-        let expr = expr.as_ref().map_err(|cause| bad!("{cause}"))?;
+        let expr = expr.as_ref().map_err(|cause| {
+            let show =
+                |column: &Column| format!("{} is \"{}\"", column.name(), excerpt(column.of(record).raw()));
+            bad!("{cause}; here {}", Vec::from_iter(self.columns.iter().take(5).map(show)).join(", "))
+        })?;
         row.clear();
         for (column, ty) in self.columns.iter().zip(types) {
             let value = column.of(record);

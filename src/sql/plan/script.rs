@@ -129,12 +129,19 @@ impl Script {
                 self.views.push((*view, planner.catalog.database.clone()));
             }
             Statement::Drop(name) => {
+                let at = name.at;
                 let name = planner.catalog.full_name(&name);
                 while let Some(at) = planner.views.get_mut().iter().position(|view| view.0 == name) {
                     planner.views.get_mut().remove(at);
                     self.views.remove(at);
                 }
                 planner.catalog.tables.get_mut().remove(&name);
+                // A job's script runs again and again, so there it can only be meant to make room for a CREATE.
+                if planner.settings.is_bounded && planner.catalog.saved_names()?.contains(&name) {
+                    notice::warn_once(format_args!(
+                        "{at}: {name} is stored, and DROP deletes neither it nor its rows; to start afresh, give the table another name"
+                    ));
+                }
             }
             Statement::CreateTable(table) => self.create(*table)?,
             Statement::Insert(insert) => self.refreshes.push(planner.insert(&insert)?),

@@ -14,7 +14,7 @@ pub fn type_of(value: Value) -> Type {
         Kind::Bool => Some(Type::Boolean),
         Kind::Number => Some(of_number(text).unwrap_or(Type::Double)),
         Kind::Text if matches!(text, "true" | "false") => Some(Type::Boolean),
-        Kind::Text => of_number(text).or_else(|| of_time(text)),
+        Kind::Text => of_number(text).or_else(|| of_exponent(text)).or_else(|| of_time(text)),
         Kind::Quoted => of_time(text),
         Kind::Nested | Kind::Escaped => None,
     };
@@ -36,6 +36,15 @@ fn of_number(text: &str) -> Option<Type> {
         len if len + scale <= 38 => Some(Type::Decimal((len + scale) as u8, scale as u8)),
         _ => None,
     }
+}
+
+/// `1.5E+03` is a number, and `12e345` more likely an id.
+fn of_exponent(text: &str) -> Option<Type> {
+    let (digits, exponent) = text.split_once(['e', 'E'])?;
+    of_number(digits)?;
+    let is_plain =
+        (digits.contains('.') || exponent.starts_with(['+', '-'])) && exponent.parse::<i8>().is_ok();
+    is_plain.then_some(Type::Double)
 }
 
 /// Only the spellings of ISO 8601 count, with a space or a `T`.

@@ -11,13 +11,8 @@ pub fn bind(site: &mut Site) -> Bound {
     let name = site.name;
     match name {
         "=" | "<>" | "<" | "<=" | ">" | ">=" => {
-            // An id may be text in one input, and look like a number in another.
-            if site.settings.has_guessed_types && matches!(name, "=" | "<>") {
-                match (site.ty(0), site.ty(1)) {
-                    (Type::Int(_), Type::Text) => site.cast(0, &Type::Text)?,
-                    (Type::Text, Type::Int(_)) => site.cast(1, &Type::Text)?,
-                    _ => site,
-                };
+            if matches!(name, "=" | "<>") {
+                site.spell_id()?;
             }
             site.unify()?;
             site.special(Kind::Compare(['<', '=', '>'].map(|symbol| name.contains(symbol))), Type::Boolean)
@@ -51,6 +46,7 @@ pub fn bind(site: &mut Site) -> Bound {
             site.special(Kind::Case, ty)
         }
         "COALESCE" | "IFNULL" => {
+            site.spell_id()?;
             site.count(1..=usize::MAX)?.unify().and_then(|ty| site.special(Kind::Coalesce, ty))
         }
         "NULLIF" if is_large(site) => {
@@ -190,4 +186,18 @@ fn among(site: &mut Site) -> Bound {
         }
         Some(constants.contains(&encoded(&args[0]))).filter(|&is_found| is_found || !has_null)
     })
+}
+
+impl Site<'_> {
+    /// Where types are guessed, an id may be text in one input and a number in another. Both are then text.
+    fn spell_id(&mut self) -> anyhow::Result<()> {
+        if self.settings.has_guessed_types && self.args.len() == 2 {
+            match (self.ty(0), self.ty(1)) {
+                (Type::Int(_), Type::Text) => _ = self.cast(0, &Type::Text)?,
+                (Type::Text, Type::Int(_)) => _ = self.cast(1, &Type::Text)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
 }

@@ -35,7 +35,8 @@ fn score(suite: &str) {
     let dir = Dir::new();
     let script = shared("conformance/sql-suites/score.py");
     dir.run(&format!("{} '{script}' --timeout 60 --report report.json {suite}", server("duckdb")));
-    let report = dir.json("report.json");
+    // Some of Flink's answers hold half of a surrogate pair, which is no text to Rust.
+    let report: Value = dir.read("report.json").replace(r"\ud", r"\td").parse().unwrap();
     let cases = report.as_array().unwrap();
     let is_known = |case: &&Value| {
         let known: &[_] = match case["status"].as_str().unwrap() {

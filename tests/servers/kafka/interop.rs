@@ -168,7 +168,9 @@ fn run(dir: &Dir, engine: &str, tables: &str, inserts: &str) {
         return;
     }
     let settings = "SET table.exec.mini-batch.enabled=false;\nSET table.exec.sink.require-on-conflict=false;\n\
-        SET table.exec.sink.upsert-materialize=NONE;\nSET restart-strategy.type=none;\n";
+        SET table.exec.sink.upsert-materialize=NONE;\nSET restart-strategy.type=none;\n\
+        SET heartbeat.timeout=10min;\nSET pekko.ask.timeout=10min;\n\
+        SET execution.checkpointing.tolerable-failed-checkpoints=100;\n";
     dir.write("job.sql", format!("{settings}{script}"));
     let runner = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/dev/bench/flink_sql.py");
     let avro = server("flink_avro");

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::broker::{Topic, broker};
-use crate::support::Dir;
 use crate::support::samples::lines;
 use crate::support::servers::{server, unique};
+use crate::support::{Dir, Ran};
 
 const PLAIN: &str = "id INT, s STRING";
 const KEYED: &str = "id INT, s STRING, PRIMARY KEY (id) NOT ENFORCED";
@@ -160,17 +160,14 @@ fn table(dir: &Dir, name: &str, case: &Case) -> String {
     format!("CREATE TABLE {name} ({}) WITH ({});\n", case.declared, pairs.collect::<Vec<_>>().join(", "))
 }
 
-fn run(dir: &Dir, engine: &str, tables: &str, inserts: &str) {
+fn run(dir: &Dir, engine: &str, tables: &str, inserts: &str) -> Ran {
     let script = format!("{tables}EXECUTE STATEMENT SET BEGIN {inserts} END;\n");
     if engine == "rtdw" {
         dir.write("job.sql", script);
-        dir.run("view-refresh job.sql --tz UTC");
-        return;
+        return dir.run("view-refresh job.sql --tz UTC");
     }
     let settings = "SET table.exec.mini-batch.enabled=false;\nSET table.exec.sink.require-on-conflict=false;\n\
-        SET table.exec.sink.upsert-materialize=NONE;\nSET restart-strategy.type=none;\n\
-        SET heartbeat.timeout=10min;\nSET pekko.ask.timeout=10min;\n\
-        SET execution.checkpointing.tolerable-failed-checkpoints=100;\n";
+        SET table.exec.sink.upsert-materialize=NONE;\nSET restart-strategy.type=none;\n";
     dir.write("job.sql", format!("{settings}{script}"));
     let runner = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/dev/bench/flink_sql.py");
     let avro = server("flink_avro");
@@ -184,7 +181,6 @@ fn run(dir: &Dir, engine: &str, tables: &str, inserts: &str) {
         .env("LOG4J_PROPERTIES", dir.path("log4j.properties").to_str().unwrap())
         .env("JVM_ARGS", "-Xmx1200m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Duser.timezone=UTC")
         .run()
-        .exits(0);
 }
 
 /// The rows that a table has in the end, sorted.
@@ -205,13 +201,11 @@ fn flink_and_rtdw_read_each_others_formats() {
     const ENGINES: [&str; 2] = ["rtdw", "flink"];
     let dir = Dir::new();
     let inputs = inputs(&dir);
-    let id = unique();
-    let written = |number: usize, writer: &str| format!("{id}_{number}_{writer}");
-    for writer in ENGINES {
+    let write = |id: &str, writer: &str| {
         let mut tables = inputs.clone();
         let mut inserts = String::new();
         for (number, case) in CASES.iter().enumerate() {
-            let name = written(number, writer);
+            let name = format!("{id}_{number}_{writer}");
             Topic::named(&name).create(3, &[]);
             let mut table = table(&dir, &name, case);
             if case.from == "changes" && !case.options.contains("upsert") {
@@ -221,8 +215,23 @@ fn flink_and_rtdw_read_each_others_formats() {
             tables += &table;
             inserts += &format!("INSERT INTO {name} SELECT * FROM {}; ", case.from);
         }
-        run(&dir, writer, &tables, &inserts);
+        run(&dir, writer, &tables, &inserts)
+    };
+    // Apicurio may answer 409 when many of Flink's sinks register at once, most often just after its start.
+    let attempt = || {
+        let id = unique();
+        write(&id, "rtdw");
+        (write(&id, "flink"), id)
+    };
+    let mut last = attempt();
+    for _ in 0..4 {
+        if last.0.stderr.contains("JobExecutionException") {
+            last = attempt();
+        }
     }
+    let (flinks, id) = last;
+    flinks.exits(0);
+    let written = |number: usize, writer: &str| format!("{id}_{number}_{writer}");
     for reader in ENGINES {
         let mut tables = String::new();
         let mut inserts = String::new();
@@ -234,7 +243,7 @@ fn flink_and_rtdw_read_each_others_formats() {
                 inserts += &format!("INSERT INTO {name}_{reader} SELECT * FROM {name}; ");
             }
         }
-        run(&dir, reader, &tables, &inserts);
+        run(&dir, reader, &tables, &inserts).exits(0);
     }
     let mut faults = Vec::new();
     for (number, case) in CASES.iter().enumerate() {

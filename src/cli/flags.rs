@@ -12,6 +12,7 @@ use clap::Args;
 use super::units;
 use crate::format::{self, Format, Options};
 use crate::io::{Address, Properties, Settings, systems};
+use crate::job::Cures;
 use crate::job::Plan;
 use crate::notice;
 use crate::record::time::{self, DateOrder, Millis, Window, Zone};
@@ -110,6 +111,7 @@ impl CommonFlags {
             is_shareable: false,
             seek: None,
             follow: false,
+            cures: None,
             checkpoint_interval: Duration::ZERO,
             may_put_off_commits: false,
             rejects: self.rejects.as_deref().map(Address::parse).transpose()?,
@@ -136,6 +138,12 @@ pub struct JobFlags {
     /// How often to commit [default: 1s with --follow, else 10s, or 2m in a large load]
     #[arg(long, value_name = "D", value_parser = time::parse_duration)]
     checkpoint_interval: Option<Millis>,
+    /// If the job has a new output, first fill that with what its old one has
+    #[arg(long, requires = "job")]
+    fill: bool,
+    /// The job is from a backup: go on although its tables or topics on servers are ahead of it
+    #[arg(long, requires = "job")]
+    restored: bool,
 }
 
 impl JobFlags {
@@ -153,7 +161,8 @@ impl JobFlags {
         }
         let checkpoint_interval = self.interval(None);
         let may_put_off_commits = self.checkpoint_interval.is_none() && !self.follow;
-        Plan { follow: self.follow, checkpoint_interval, may_put_off_commits, ..common.plan()? }
+        let cures = Some(Cures { fills: self.fill, is_restored: self.restored });
+        Plan { follow: self.follow, cures, checkpoint_interval, may_put_off_commits, ..common.plan()? }
             .of_job(self.job.as_deref())
     }
 }

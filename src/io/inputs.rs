@@ -6,12 +6,17 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{Address, NamedSource, Positions, Reading, Settings, Shared, Source, Step, Watcher, systems};
 use crate::format::{Chunk, Retyping};
+use crate::record::Renaming;
 use crate::record::time::Millis;
+use crate::record::time::{CLOCK_SKEW, Period};
 
 pub struct Inputs {
     sources: Vec<NamedSource>,
     /// One for each source: its address, if that has `?types=`.
     retyped: Vec<Option<(Address, Arc<Retyping>)>>,
+    /// One for each source, too.
+    periods: Vec<Option<Arc<Period>>>,
+    renaming: Option<Arc<Renaming>>,
     /// What [`Inputs::peek`] has read ahead.
     peeked: Option<(Step, Chunk)>,
     /// The sources before this one have caught up.
@@ -32,6 +37,7 @@ impl Inputs {
         }
         let mut sources: Vec<NamedSource> = Vec::new();
         let mut firsts = Vec::new();
+        let mut periods = Vec::new();
         for group in addresses.chunk_by(|a, b| a.is_files() && b.is_files()) {
             let address = &group[0];
             ensure!(
@@ -41,15 +47,43 @@ impl Inputs {
             if let Some(other) = group.iter().find(|other| other.format.types != address.format.types) {
                 bail!("{address} and {other} are read as one input, so give both the same ?types=");
             }
+            if let Some(other) = group.iter().find(|other| other.period != address.period) {
+                bail!(
+                    "{address} and {other} are read as one input, so give both the same ?from=, ?until= and ?time="
+                );
+            }
             firsts.push(address);
-            let (id, source) = address.system().open_source(group, reading, settings)?;
+            let period = address.period(&settings.zone)?;
+            let from = period
+                .as_ref()
+                .and_then(|period| period.window.from)
+                .filter(|_| address.period.from.is_some());
+            let since = from.map(|from| from - CLOCK_SKEW);
+            periods.push(period.map(Arc::new));
+            let reading = Reading {
+                seek: reading.seek.max(since),
+                needs_since: since.filter(|_| !address.skip_expired),
+                needs_start: reading.needs_start && since.is_none(),
+                ..reading.clone()
+            };
+            let (id, source) = address.system().open_source(group, &reading, settings)?;
             ensure!(
                 address.is_files() || sources.iter().all(|(other, _)| *other != id),
                 "{address} is named twice as an input"
             );
             sources.push((id, source));
         }
-        Inputs::new(sources, reading.follows)?.retyped_by(&firsts, settings)
+        let mut inputs = Inputs::new(sources, reading.follows)?;
+        inputs.periods = periods;
+        inputs.retyped_by(&firsts, settings)
+    }
+
+    /// Gives some of the records' fields other names, from the next chunk on.
+    pub fn rename(&mut self, renaming: &Renaming) {
+        self.renaming = (!renaming.0.is_empty()).then(|| Arc::new(renaming.clone()));
+        if let Some((_, chunk)) = &mut self.peeked {
+            chunk.renaming.clone_from(&self.renaming);
+        }
     }
 
     /// Honours the `?types=` of `addresses`, one for each source.
@@ -70,6 +104,8 @@ impl Inputs {
     fn new(sources: Vec<NamedSource>, follows: bool) -> Result<Inputs> {
         let mut inputs = Inputs {
             retyped: vec![None; sources.len()],
+            periods: vec![None; sources.len()],
+            renaming: None,
             peeked: None,
             sources,
             current: 0,
@@ -123,6 +159,12 @@ impl Inputs {
                 step => {
                     if let Some((_, retyping)) = &self.retyped[self.current] {
                         chunk.retyping = Some(retyping.clone());
+                    }
+                    if let Some(period) = &self.periods[self.current] {
+                        chunk.periods = vec![period.clone()];
+                    }
+                    if self.renaming.is_some() {
+                        chunk.renaming.clone_from(&self.renaming);
                     }
                     return Ok(step);
                 }

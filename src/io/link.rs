@@ -19,6 +19,9 @@ pub struct Link {
     /// Whether it is a database's log. Its addresses are then only names for people.
     #[serde(rename = "is_capture")]
     pub is_log: bool,
+    /// For a log: how to reach it, to ask how long it is.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reached_by: Vec<String>,
 }
 
 impl Link {
@@ -29,14 +32,16 @@ impl Link {
     }
 
     fn of(group: &[&Address]) -> Link {
-        if let Some(names) = group[0].system().log_names(group[0]) {
-            return Link::of_log(names);
-        }
-        Link { addresses: group.iter().map(|address| address.saved()).collect(), table: None, is_log: false }
+        group[0].system().log_link(group[0]).unwrap_or_else(|| Link {
+            addresses: group.iter().map(|address| address.saved()).collect(),
+            table: None,
+            is_log: false,
+            reached_by: Vec::new(),
+        })
     }
 
-    pub fn of_log(names: Vec<String>) -> Link {
-        Link { addresses: names, table: None, is_log: true }
+    pub fn of_log(names: Vec<String>, reached_by: Vec<String>) -> Link {
+        Link { addresses: names, table: None, is_log: true, reached_by }
     }
 
     /// None for a log.
@@ -51,6 +56,17 @@ impl Link {
         Ok(own.map(BTreeMap::deserialize).transpose()?.unwrap_or_default())
     }
 
+    /// Puts `own` among a job's `positions`, where [`Link::positions_in`] finds them.
+    pub fn set_positions(&self, own: Positions, positions: &mut Positions) -> Result<()> {
+        match &self.table {
+            Some(table) => {
+                positions.entry(TABLES.to_owned()).or_default()[table] = serde_json::to_value(own)?
+            }
+            None => positions.extend(own),
+        }
+        Ok(())
+    }
+
     /// The input, as the job's next run would open it. For streams and files only.
     pub fn open(&self, positions: &Positions, settings: &Settings) -> Result<Inputs> {
         let reading = Reading { resume: Some(self.positions_in(positions)?), ..Reading::default() };
@@ -60,8 +76,8 @@ impl Link {
     pub fn standing(&self, positions: &Positions, settings: &Settings) -> Result<Standing> {
         let own = self.positions_in(positions)?;
         if self.is_log {
-            let position = systems().iter().find_map(|system| system.log_position(&own).transpose());
-            return Ok(Standing { position: position.transpose()?, ..Standing::default() });
+            let standing = systems().iter().find_map(|system| system.log_standing(self, &own).transpose());
+            return Ok(standing.transpose()?.unwrap_or_default());
         }
         let address = self.parsed()?.into_iter().next().context("the stored state is damaged")?;
         if let Some(standing) = address.system().standing(&address, &own, settings)? {
@@ -74,7 +90,7 @@ impl Link {
         Ok(Standing {
             position: inputs.describe_position(),
             unread_bytes: inputs.backlog_bytes(),
-            unread_messages: None,
+            ..Standing::default()
         })
     }
 }

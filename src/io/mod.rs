@@ -32,7 +32,8 @@ pub mod volume;
 mod watcher;
 
 pub use address::{
-    Abilities, Address, Holds, Place, Scheme, Server, TableFolder, alias, check_name, partitions, template,
+    Abilities, Address, Holds, Place, Scheme, Server, TableFolder, alias, check_name, is_day, partitions,
+    template,
 };
 pub use inputs::Inputs;
 pub use link::{Link, TABLES};
@@ -40,8 +41,10 @@ pub use pipe::{Pipes, StdoutClosed};
 pub use settings::{Properties, Property, Refusal, Settings};
 pub use sharing::{Claim, Offsets, Overtaken, ReadingJob, Shared};
 pub use sink::{Epoch, Pending, Sink, Writer};
-pub use source::{NamedSource, Positions, Reading, Source, Standing, Step, expired_start};
-pub use stream::{Stock, Streams};
+pub use source::{
+    NamedSource, Positions, Reading, Reread, Source, Standing, Step, expired_since, expired_start,
+};
+pub use stream::{Line, Stock, Streams};
 pub use system::{StoredTable, System, register, systems};
 pub use target::Target;
 pub use watcher::{Sign, Watcher};

@@ -51,6 +51,16 @@ pub trait Sink: Send {
         Ok(false)
     }
 
+    /// Whether a TRUNCATE takes only the rows of the table that it names.
+    fn truncates_by_table(&self) -> bool {
+        false
+    }
+
+    /// The tables, as `DB.TABLE`, that any writer has brought rows of, as far as it knows.
+    fn source_tables(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Removes what the writer staged in an earlier run and never committed.
     fn sweep(&mut self) -> Result<()> {
         Ok(())

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 
+use super::Offsets;
 use super::{Address, ReadingJob, Shared, Watcher};
 use crate::format::Chunk;
 use crate::record::time::{Millis, Window};
@@ -98,8 +99,12 @@ pub struct Reading {
     pub job: Option<ReadingJob>,
     /// The output, if the tool copies its records there. A source may have more to say to a table than to a stream.
     pub copied_to: Option<Address>,
+    /// Whether that output makes more of a change than to keep it as the last row of its own key.
+    pub is_merged: bool,
     /// Whether a stream must still have its very first record.
     pub needs_start: bool,
+    /// From `?from=`: a reader that begins now must find all that was written since this time.
+    pub needs_since: Option<Millis>,
     /// Whether the job once began at a topic's oldest message, although its address names a start that moves.
     pub began_at_oldest: bool,
 }
@@ -120,10 +125,27 @@ pub struct Standing {
     pub position: Option<String>,
     pub unread_bytes: Option<u64>,
     pub unread_messages: Option<u64>,
+    /// Why the backlog is not known, although the position is.
+    pub doubt: Option<String>,
+}
+
+/// What [`System::reread`](super::System::reread) has found.
+#[derive(Default)]
+pub struct Reread {
+    /// Whether some of what is needed may have expired.
+    pub is_cut_short: bool,
+    /// Where reading begins again, for an output that keeps the job's offsets.
+    pub offsets: Offsets,
+}
+
+pub fn expired_since(address: &Address) -> String {
+    format!(
+        "records from its ?from= on may have expired from {address}, which would leave a gap; choose a later time, or accept that with expired=skip on this input"
+    )
 }
 
 pub fn expired_start(address: &Address) -> String {
     format!(
-        "the start of {address} has expired, so the result cannot be computed again; start a new --job on what is left, with a new output"
+        "the start of {address} has expired, so the result cannot be computed again; --migrate carries an edit over without it, or start a new --job on what is left, with a new output"
     )
 }

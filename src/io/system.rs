@@ -5,10 +5,13 @@
 //! one from its scheme to its tests.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::Link;
+use super::Reread;
 use super::address::register_schemes;
 use super::backend::{Access, Backend};
 use super::volume::Location;
@@ -18,6 +21,7 @@ use super::{
 use crate::format::Batch;
 use crate::format::cdc::DdlParser;
 use crate::record::schema::Schema;
+use crate::record::time::Millis;
 use crate::record::time::Zone;
 
 pub trait System: Sync {
@@ -87,13 +91,26 @@ pub trait System: Sync {
         Ok(None)
     }
 
-    /// For a database's log: the names that a job lists it under. They tell people where it is, and no more.
-    fn log_names(&self, _address: &Address) -> Option<Vec<String>> {
+    /// For a system of topics: moves a job's `positions` back to its start, so that all that it has read comes
+    /// again, in chunks that say so. It needs what was written `since` a time, or else everything.
+    fn reread(
+        &self,
+        _address: &Address,
+        _job_dir: &Path,
+        _positions: &mut Positions,
+        _since: Option<Millis>,
+        _settings: &Settings,
+    ) -> Result<Option<Reread>> {
+        Ok(None)
+    }
+
+    /// For a database's log: what a job lists it under.
+    fn log_link(&self, _address: &Address) -> Option<Link> {
         None
     }
 
     /// For a database's log: a job's place there, if `positions` has one in a log of this system.
-    fn log_position(&self, _positions: &Positions) -> Result<Option<String>> {
+    fn log_standing(&self, _link: &Link, _positions: &Positions) -> Result<Option<Standing>> {
         Ok(None)
     }
 
@@ -139,6 +156,10 @@ impl Target {
     pub fn open(&self, writer: &Writer, settings: &Settings) -> Result<Box<dyn Sink>> {
         let address = &self.address;
         address.format.check_writable()?;
+        ensure!(
+            address.period == Default::default(),
+            "{address}: ?from=, ?until= and ?time= are for reading"
+        );
         address
             .format
             .types

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, TryLockError};
 use std::io::Write;
+use std::path::Path;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::merged::MergedTables;
+use super::stats::Totals;
 use super::{Health, Plan, Recipe, Replay, Stage};
 use crate::io::{Epoch, Pending, Positions, Settings, check_name};
 use crate::notice;
@@ -22,6 +25,10 @@ const CHECKPOINT: &[u8] = b"\0checkpoint";
 pub struct Signature(BTreeMap<String, String>);
 
 impl Signature {
+    pub fn get(&self, flag: &str) -> Option<&str> {
+        self.0.get(flag).map(String::as_str)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -68,6 +75,16 @@ pub struct Checkpoint {
     /// The schema of each table that Debezium's messages have named.
     #[serde(default, rename = "schemas")]
     pub namespaces: crate::format::cdc::Namespaces,
+    /// The primary key that each table of the input last had.
+    #[serde(default)]
+    pub had_keys: BTreeMap<String, Vec<String>>,
+    #[serde(default)]
+    pub merged_tables: MergedTables,
+    /// For each output that was filled from another, by id, the id of the first of that line.
+    #[serde(default)]
+    pub moves: BTreeMap<String, String>,
+    #[serde(default)]
+    pub totals: Totals,
 }
 
 /// The last commit that had something for one output.
@@ -80,6 +97,9 @@ pub struct Written {
     /// Whether the job has said that the output no longer holds this commit.
     #[serde(default)]
     pub is_lost: bool,
+    /// Whether the output also has commits that the job has forgotten, and that only a rewrite takes back.
+    #[serde(default)]
+    pub is_ahead: bool,
 }
 
 impl Checkpoint {
@@ -125,12 +145,16 @@ impl JobFolder {
     pub fn lock(name: &str, settings: &Settings) -> Result<JobFolder> {
         let dir = JobFolder::path(name, settings)?;
         durable::create_dir(&dir)?;
+        let lock = JobFolder::take_lock(name, &dir)?;
+        Ok(JobFolder { name: name.to_owned(), store: Store::create(&dir)?, dir, lock })
+    }
+
+    pub fn take_lock(name: &str, dir: &Path) -> Result<File> {
         let lock = durable::open_or_create(&dir.join("lock"))?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => bail!(AlreadyRunning(name.to_owned())),
-            locked => locked.at("lock", &dir)?,
+            locked => locked.at("lock", dir).map(|()| lock),
         }
-        Ok(JobFolder { name: name.to_owned(), store: Store::create(&dir)?, dir, lock })
     }
 
     /// The last checkpoint, if this run may go on from it.
@@ -205,8 +229,9 @@ impl JobFolder {
             let then = saved.signature.0.get(flag);
             let now = signature.0.get(flag);
             if then.map(|value| value.to_lowercase()) != now.map(|value| value.to_lowercase()) {
+                let replay = advice_to_replay(name, saved.recipe.as_ref());
                 bail!(
-                    "job {name} has state for {}, and its flags have changed to {}; change them back, replay it with warehouse-admin rewind {name} --from start, or {restart}",
+                    "job {name} has state for {}, and its flags have changed to {}; change them back, {replay}or {restart}",
                     show(flag, then),
                     show(flag, now)
                 );
@@ -217,5 +242,14 @@ impl JobFolder {
 
     pub fn restart_advice(&self) -> String {
         format!("start afresh under a new --job name or after removing {}", self.dir.display())
+    }
+}
+
+/// Nothing for a job whose rewind would be refused.
+pub fn advice_to_replay(name: &str, recipe: Option<&Recipe>) -> String {
+    if recipe.is_some_and(Recipe::may_be_rewound) {
+        format!("replay it with warehouse-admin rewind {name} --from start, ")
+    } else {
+        String::new()
     }
 }

@@ -26,8 +26,11 @@ impl NamedColumns {
 
     pub fn inspect(&mut self, chunk: &Chunk, map: &impl Map) -> Result<()> {
         if let Layout::Delimited(dialect) = &chunk.origin.layout {
-            let header =
-                || dialect.columns().chain(chunk.origin.folders.iter().map(|folder| folder.name.as_str()));
+            let header = || {
+                let names =
+                    dialect.columns().chain(chunk.origin.folders.iter().map(|folder| folder.name.as_str()));
+                names.map(|name| chunk.renaming.as_ref().map_or(name, |renaming| renaming.of(name)))
+            };
             if let Some(column) =
                 self.columns.iter().find(|column| !header().any(|name| same_name(name, column.name())))
             {

@@ -11,6 +11,7 @@ use anyhow::Result;
 
 use super::Recipe;
 use super::checkpoint::Checkpoint;
+use super::checkpoint::advice_to_replay;
 use super::open::Job;
 use crate::io::{Address, Inputs, Place, Positions, TABLES};
 use crate::notice;
@@ -45,12 +46,22 @@ impl Job {
             }
             _ => is_next_file(old, new),
         };
-        if let Some((old, new)) = find_swap(&inputs_of(last), &inputs_of(&self.plan.recipe), is_successor) {
+        let before = inputs_of(last);
+        for new in inputs_of(&self.plan.recipe) {
+            if before.iter().any(|old| old.id() == new.id() && old.period != new.period) {
+                notice::warn(format_args!(
+                    "the ?from= or ?until= of {new} has changed, which does nothing to the records that job {} has passed",
+                    folder.name
+                ));
+            }
+        }
+        if let Some((old, new)) = find_swap(&before, &inputs_of(&self.plan.recipe), is_successor) {
             let name = &folder.name;
             notice::warn(format_args!(
-                "the input of job {name} has changed from {} to {}, so a record that is in both may count twice; if that is not meant, replay it with warehouse-admin rewind {name} --from start, or start a new --job with a new output",
+                "the input of job {name} has changed from {} to {}, so a record that is in both may count twice; if that is not meant, {}start a new --job with a new output",
                 show(&old, "stdin"),
-                show(&new, "stdin")
+                show(&new, "stdin"),
+                advice_to_replay(name, Some(last)).replace(", ", ", or ")
             ));
         }
         Ok(())
@@ -69,7 +80,7 @@ impl Job {
         let is_successor = |old: &Address, new: &Address| is_dated_alike(old, new) || has_moved(old, new);
         if let Some((old, new)) = find_swap(&before, &now, is_successor) {
             notice::warn(format_args!(
-                "job {} wrote elsewhere before, to {}, so {} gets only what changes from now on; for all of it, {}",
+                "job {} wrote elsewhere before, to {}, so {} gets only what changes from now on; for all of it, {}; a first run with --fill copies an old output's content",
                 folder.name,
                 show(&old, "stdout"),
                 show(&new, "stdout"),

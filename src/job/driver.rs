@@ -92,7 +92,7 @@ impl Job {
         // What was read and not yet committed is no progress.
         let is_idle = self.has_caught_up && committed.counts.read == self.stats.read;
         if committed.is_recent || is_idle {
-            health::note_success(self.has_caught_up);
+            health::note_success(self.has_caught_up, &mut self.pace, self.stats.read);
         }
         committed.is_recent = false;
         Ok(())
@@ -121,7 +121,7 @@ impl Job {
         self.outbox.maintain()?;
         self.is_finished = true;
         if self.folder.is_some() {
-            health::note_success(self.has_caught_up);
+            health::note_success(self.has_caught_up, &mut self.pace, self.stats.read);
         }
         self.rejects.report(self.stats.read);
         notice::summarize(format_args!(

@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,14 @@ pub struct Health {
     pub caught_up_ms: Option<Millis>,
     pub error: Option<String>,
     pub error_ms: Option<Millis>,
+    /// How long its last run that ended well took, or a follower has run so far.
+    #[serde(default)]
+    pub run_ms: Option<u64>,
+    #[serde(default)]
+    pub follows: bool,
+    /// In the last run that read any, or in a follower's last seconds.
+    #[serde(default)]
+    pub rows_per_second: Option<u64>,
     #[serde(default)]
     pub clock: Clock,
     /// A copy of the checkpoint's, which tells what the job needs even if its store is damaged.
@@ -107,8 +116,34 @@ fn own_recipe() -> Option<&'static Recipe> {
     RECIPE.get_or_init(saved).as_ref()
 }
 
-pub(super) fn note_success(has_caught_up: bool) {
+/// How fast a run reads.
+pub(super) struct Pace {
+    follows: bool,
+    started: Instant,
+    /// When the stretch in hand began, and how many records had been read by then.
+    stretch: (Instant, u64),
+}
+
+impl Pace {
+    pub(super) fn new(follows: bool) -> Pace {
+        Pace { follows, started: Instant::now(), stretch: (Instant::now(), 0) }
+    }
+}
+
+/// `read` counts the run's records so far.
+pub(super) fn note_success(has_caught_up: bool, pace: &mut Pace, read: u64) {
+    const STRETCH: Duration = Duration::from_secs(10);
+    let (since, earlier) = pace.stretch;
+    let rate =
+        (read > earlier).then(|| ((read - earlier) as f64 / since.elapsed().as_secs_f64()).ceil() as u64);
+    let is_whole_stretch = since.elapsed() >= STRETCH;
+    if is_whole_stretch {
+        pace.stretch = (Instant::now(), read);
+    }
     update(|health, now| {
+        health.follows = pace.follows;
+        health.run_ms = Some(pace.started.elapsed().as_millis() as u64);
+        health.rows_per_second = rate.or(is_whole_stretch.then_some(0)).or(health.rows_per_second);
         // The clock may have stood still, or gone back, since the error.
         health.error_ms = health.error_ms.map(|then| then.min(now - 1));
         health.success_ms = Some(now);
@@ -164,4 +199,10 @@ fn write(dir: &Path, text: &str) -> io::Result<()> {
     let mut file = File::options().write(true).open(dir.join(FILE))?;
     file.write_all(text.as_bytes())?;
     file.set_len(text.len() as u64)
+}
+
+/// Puts `replacement` in place of the last error of the job in `dir`, which may have shown a row.
+pub fn withhold_error(dir: &Path, replacement: &str) -> Result<()> {
+    let health = Health { error: Some(replacement.to_owned()), ..Health::of(dir) };
+    write(dir, &(serde_json::json!(health).to_string() + "\n")).at("write in", dir)
 }

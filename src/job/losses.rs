@@ -3,11 +3,15 @@
 //! An output that keeps the job's commit number tells for sure, and a mismatch stops the job. A file keeps
 //! none, and people may take it away on purpose, so there the job warns.
 
+use anyhow::ensure;
 use anyhow::{Result, bail};
 
+use super::checkpoint::Written;
 use super::outbox::MAIN;
 use super::outbox::Outbox;
+use crate::io::rules::Engine;
 use crate::io::{Address, Place};
+use crate::io::{Epoch, Target};
 use crate::notice;
 
 impl Outbox {
@@ -23,9 +27,7 @@ impl Outbox {
             return Ok(());
         }
         if theirs > ours {
-            bail!(
-                "{address} is ahead of job {name}: it has commit {theirs}, and the job remembers {ours}; if the job was restored from a backup, restore {address} from the same one"
-            );
+            return self.catch_up_with(number, theirs);
         }
         if theirs < ours {
             let lack =
@@ -35,6 +37,48 @@ impl Outbox {
                 None => bail!("{lack}; restore it, or {restart_advice}"),
             }
         }
+        Ok(())
+    }
+
+    /// Deals with an output that has commits which the job does not remember, up to `theirs`.
+    ///
+    /// The job will write again what those did. A table that keeps each key's last row ends up as before.
+    fn catch_up_with(&mut self, number: usize, theirs: Epoch) -> Result<()> {
+        let Some((name, _)) = &self.job else { return Ok(()) };
+        let Target { address, rules, .. } = self.target(number).clone();
+        let ahead = format!(
+            "{address} is ahead of job {name}: it has commit {theirs}, and the job remembers {}",
+            self.last_commit_to(number)
+        );
+        let was_emptied = self.checkpoint.fresh_replay().is_some_and(|replay| replay.from.is_none());
+        let adds_up = rules.engine == Engine::Aggregation && (!was_emptied || self.restore.needs_rewrite);
+        let rewrites = self.restore.needs_rewrite && address.is_table();
+        let cure = if !self.restore.is_offered || (adds_up && rewrites) {
+            "start the job afresh with a new output".to_owned()
+        } else if adds_up {
+            format!(
+                "count again with warehouse-admin rewind {name} --from start --allow-truncate, and then run once with --restored"
+            )
+        } else if rewrites {
+            "run once with --restored --allow-truncate, which empties it and writes the whole result"
+                .to_owned()
+        } else if address.is_table() {
+            "run once with --restored, which writes the changes since then again".to_owned()
+        } else {
+            "run once with --restored, after which it has the records since then twice".to_owned()
+        };
+        ensure!(
+            self.restore.is_asked_for && !adds_up,
+            "{ahead}; if the job was restored from a backup, restore {address} from the same one, or {cure}"
+        );
+        if !address.is_table() {
+            notice::warn(format_args!("{ahead}; the records since then are written to it a second time"));
+        }
+        self.checkpoint.epoch = self.checkpoint.epoch.max(theirs);
+        let written =
+            Written { address: address.saved(), epoch: theirs, is_ahead: rewrites, ..Written::default() };
+        self.checkpoint.outputs.insert(address.id(), written);
+        self.is_stale = true;
         Ok(())
     }
 

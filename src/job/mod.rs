@@ -11,8 +11,10 @@ mod columns;
 mod commit;
 mod continuity;
 mod driver;
+mod fill;
 pub mod health;
 mod losses;
+mod merged;
 mod needs;
 mod open;
 mod outbox;
@@ -34,13 +36,14 @@ use std::time::Duration;
 
 pub use checkpoint::{AlreadyRunning, Signature};
 pub use health::Health;
+pub(crate) use merged::{MergedTables, Ruling, Sightings};
 pub use needs::{Needs, require_column};
 pub use open::Job;
 pub use output::{Draft, Output};
 pub use recipe::{Product, Recipe, Undo};
 pub use replay::{Replay, Since, Stage};
 pub use saved::{HeldJob, SavedJob, expired_before};
-pub use stats::{Stats, grouped};
+pub use stats::{Stats, Totals, grouped};
 pub use transform::{Emitted, Fold, Map, Stateless};
 pub use verdicts::{Verdict, Verdicts};
 
@@ -61,6 +64,8 @@ pub struct Plan {
     /// The time at which a topic starts.
     pub seek: Option<Millis>,
     pub follow: bool,
+    /// `--fill` and `--restored`, unless the tool has no such flags.
+    pub cures: Option<Cures>,
     pub checkpoint_interval: Duration,
     /// Whether nobody has asked for that interval, so that a large load may take a longer one.
     pub may_put_off_commits: bool,
@@ -73,6 +78,15 @@ pub struct Plan {
     pub free_in_replay: &'static [&'static str],
     /// The driver adds the outputs, and the inputs that it opens.
     pub recipe: Recipe,
+}
+
+/// What a run may do about outputs that are not in step with its job.
+#[derive(Clone, Copy, Debug)]
+pub struct Cures {
+    /// A new output first gets what the old one has.
+    pub fills: bool,
+    /// The job has been restored from a backup, and its outputs have not.
+    pub is_restored: bool,
 }
 
 impl Plan {

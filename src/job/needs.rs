@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Map;
 use crate::format::Chunk;
+use crate::notice;
 use crate::record::schema::{Schema, Schemas};
 use crate::record::{Column, excerpt, fold_name, same_name};
 
@@ -30,8 +31,12 @@ pub struct Needs {
 pub struct NeededColumns {
     /// Those that the outputs need of every record.
     of_outputs: Vec<Column>,
+    /// The key that a flag gives an output which keeps one row for each.
+    output_key: Vec<String>,
     /// From `--allow-missing`.
     allowed: Vec<String>,
+    /// The schemas whose keys were last looked at.
+    keyed: Schemas,
     /// By the chunk's tag: its partition and schemas, when they were last looked at.
     checked: BTreeMap<usize, (Option<i32>, Schemas)>,
     /// By input and name: the columns that some schema lacks, with the error for the case that all do.
@@ -39,9 +44,11 @@ pub struct NeededColumns {
 }
 
 impl NeededColumns {
-    pub fn new(of_outputs: Vec<Column>, allowed: &[String]) -> NeededColumns {
+    pub fn new(of_outputs: Vec<Column>, output_key: Vec<String>, allowed: &[String]) -> NeededColumns {
         NeededColumns {
             of_outputs,
+            output_key,
+            keyed: Schemas::default(),
             allowed: allowed.to_vec(),
             checked: BTreeMap::new(),
             absent: BTreeMap::new(),
@@ -94,6 +101,42 @@ impl NeededColumns {
         }
         self.checked.insert(chunk.tag, now);
         Ok(())
+    }
+
+    /// Warns where the job keeps one row for each value of a key that its table has just given up. That key may
+    /// well be unique still, as when a date joins it for the sake of partitions.
+    pub fn warn_of_new_keys(
+        &mut self,
+        chunk: &Chunk,
+        map: &impl Map,
+        had: &mut BTreeMap<String, Vec<String>>,
+    ) {
+        let own = [map.key_of(chunk), self.output_key.clone()].concat();
+        if own.is_empty() || chunk.schemas() == self.keyed {
+            return;
+        }
+        self.keyed = chunk.schemas();
+        let covers = |key: &[String]| {
+            !key.is_empty() && key.iter().all(|name| own.iter().any(|own| same_name(own, name)))
+        };
+        for schema in
+            self.keyed.iter().filter(|schema| !schema.table.is_empty() && map.needs(chunk, schema).is_some())
+        {
+            let table = format!("{}.{}", schema.db, schema.table);
+            let partition = chunk.partition.as_ref().map_or("", |partition| &partition.name);
+            let before = had
+                .insert([&schema.origin, partition, &table].join(" "), schema.key.clone())
+                .unwrap_or_default();
+            if covers(&before) && !covers(&schema.key) {
+                notice::warn(format_args!(
+                    "the primary key of {} has changed from ({}) to ({}), and this job still keeps one row for each {}; if rows can now share that, give the job the new key, and a new table",
+                    excerpt(table),
+                    before.join(","),
+                    schema.key.join(","),
+                    own.join(",")
+                ));
+            }
+        }
     }
 
     /// Fails if no schema and no record so far has had a column that is needed.

@@ -1,14 +1,22 @@
 //! A job that is open: its lock, its state, its outputs, and inputs that start where it stopped.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::Result;
 
+use super::Undo;
 use super::checkpoint::JobFolder;
+use super::fill;
+use super::health::Pace;
+use super::merged::MergedTables;
+use super::outbox::MAIN;
 use super::outbox::Outbox;
+use super::outbox::Restore;
 use super::output::Output;
 use super::rejects::{Rejected, Rejects};
+use super::stats::Totals;
 use super::{Plan, Replay, Stats};
 use crate::io::{Address, Inputs, Link, Place, Reading, Settings, Target, Writer, refusals};
 use crate::notice;
@@ -23,6 +31,9 @@ pub struct Job {
     /// The state of a run without a job, once it has outgrown memory.
     scratch: Option<Store>,
     pub stats: Stats,
+    /// Those of the job's earlier runs.
+    pub(super) earlier_totals: Totals,
+    pub(super) pace: Pace,
     pub(super) started: Instant,
     pub(super) has_begun: bool,
     pub(super) is_finished: bool,
@@ -43,8 +54,15 @@ impl Job {
         }
         let folder = plan.job.as_deref().map(|name| JobFolder::lock(name, settings)).transpose()?;
         let mut outbox = match &folder {
-            Some(folder) => Outbox::of_job(folder, folder.resume(&plan)?),
+            Some(folder) => {
+                Outbox::of_job(folder, fill::new_outputs(folder, folder.resume(&plan)?, &plan, &targets)?)
+            }
             None => Outbox::without_job(if plan.follow { Writer::Following } else { Writer::Once }),
+        };
+        outbox.restore = Restore {
+            is_offered: plan.cures.is_some(),
+            is_asked_for: plan.cures.is_some_and(|cures| cures.is_restored),
+            needs_rewrite: plan.recipe.undo == Undo::Rebuild,
         };
         if plan.rejects.is_some() {
             refusals::allow(folder.as_ref().map(|folder| folder.store.clone()));
@@ -58,6 +76,8 @@ impl Job {
             count: 0,
         };
         let mut job = Job {
+            earlier_totals: outbox.checkpoint.totals.clone(),
+            pace: Pace::new(plan.follow),
             plan,
             folder,
             outbox,
@@ -70,6 +90,15 @@ impl Job {
             is_finished: false,
             has_caught_up: true,
         };
+        if job.outbox.checkpoint.epoch == 0 || job.fresh_replay().is_some_and(|replay| replay.from.is_none())
+        {
+            job.outbox.checkpoint.merged_tables = MergedTables::none();
+        }
+        if job.merges_tables() {
+            for name in job.outbox.sink(MAIN).source_tables()? {
+                job.outbox.checkpoint.merged_tables.add(&name);
+            }
+        }
         if job.folder.is_some() {
             job.set_refused_aside()?;
         }
@@ -103,6 +132,20 @@ impl Job {
         self.outbox.checkpoint.fresh_replay()
     }
 
+    /// For each output that was filled from another, by id, the id of the first of that line.
+    pub(crate) fn moves(&self) -> &BTreeMap<String, String> {
+        &self.outbox.checkpoint.moves
+    }
+
+    /// Whether one of the targets holds commits that the job has forgotten, and must be written anew.
+    pub(crate) fn is_ahead(&self, target: usize) -> bool {
+        self.outbox
+            .checkpoint
+            .outputs
+            .get(&self.targets[target].address.id())
+            .is_some_and(|written| written.is_ahead)
+    }
+
     pub fn commits_as_it_goes(&self) -> bool {
         self.outbox.writer != Writer::Once
     }
@@ -132,6 +175,10 @@ impl Job {
                 .first()
                 .filter(|_| self.plan.copies_records)
                 .map(|main| main.address.clone()),
+            is_merged: self
+                .targets
+                .iter()
+                .any(|Target { rules, .. }| !rules.replaces_rows() || !rules.key.is_empty()),
             ..Reading::default()
         })
     }
@@ -173,6 +220,7 @@ impl Job {
         if count == 0 && self.outbox.writer != Writer::Once {
             return Ok(());
         }
+        self.outbox.checkpoint.totals.rejected = self.earlier_totals.rejected + self.stats.rejected;
         let includes = |number| Some(number) == self.rejects.output;
         self.outbox.commit(&includes, false, refusals::forget)
     }

@@ -1,6 +1,7 @@
 //! What becomes of each chunk that the pump has mapped: it is folded, staged and counted, and its bad
 //! records stop the run or are set aside.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
@@ -14,6 +15,7 @@ use super::pump::{Pause, Worker, pump};
 use super::rejects::Rejected;
 use super::{Emitted, Fold, Map};
 use crate::io::Inputs;
+use crate::io::Target;
 use crate::notice;
 use crate::record::{Column, same_name};
 
@@ -51,16 +53,27 @@ impl Job {
     ) -> Pipeline<'a, M, F> {
         let stops_at_bad_record = self.plan.rejects.is_none() && !self.plan.tolerates_bad_records;
         let batch = || if self.targets.is_empty() { Default::default() } else { self.outbox.batch(MAIN) };
-        let only = self.outbox.checkpoint.replay.as_ref().and_then(|replay| replay.only.clone());
-        let since = only.map(|since| (since, self.plan.settings.zone.clone()));
+        let only = self.outbox.checkpoint.replay.as_ref().and_then(|replay| replay.only.as_ref());
+        let replayed = only.map(|since| Arc::new(since.period(&self.plan.settings.zone)));
+        let notes_tables = self.merges_tables();
         let worker = |_| Worker {
             chunk: Default::default(),
             part: Default::default(),
             schemas: Default::default(),
-            out: Emitted::new(batch(), stops_at_bad_record, since.clone()),
+            out: Emitted::new(batch(), stops_at_bad_record, notes_tables),
+            replayed: replayed.clone(),
         };
         let allowed = &self.plan.settings.allows_missing;
-        let needed = NeededColumns::new(columns.clone(), allowed);
+        let keyed = self
+            .targets
+            .iter()
+            .filter(|target| target.rules.replaces_rows())
+            .flat_map(|target| &target.rules.key);
+        let needed = NeededColumns::new(
+            columns.clone(),
+            keyed.map(|column| column.name().to_owned()).collect(),
+            allowed,
+        );
         columns.extend(map.columns());
         columns.retain(|column| !allowed.iter().any(|name| same_name(name, column.name())));
         let columns = NamedColumns::new(columns, &self.outbox.checkpoint.seen_columns);
@@ -73,6 +86,12 @@ impl Job {
         }
     }
 
+    /// Whether the rows of several tables may end up in one that a TRUNCATE would empty as a whole.
+    pub(super) fn merges_tables(&self) -> bool {
+        let is_one_table = |main: &Target| main.address.is_table() && !main.address.is_template();
+        self.targets.first().is_some_and(is_one_table) && !self.outbox.sink(MAIN).truncates_by_table()
+    }
+
     pub(super) fn pump<M: Map, F: Fold<M::Part>>(
         &mut self,
         inputs: &mut Inputs,
@@ -80,9 +99,18 @@ impl Job {
         deadline: Option<Instant>,
     ) -> Result<Pause> {
         let Pipeline { map, fold, workers, columns, needed } = pipeline;
-        let pause = pump(inputs, workers, *map, deadline, |Worker { chunk, part, out, schemas }| {
+        let pause = pump(inputs, workers, *map, deadline, |worker| {
+            if let Some(sightings) = &worker.out.sightings {
+                let rulings = self.outbox.checkpoint.merged_tables.judge(sightings);
+                if sightings.has_truncate() {
+                    worker.out.rulings = Some(rulings);
+                    worker.map(*map)?;
+                }
+            }
+            let Worker { chunk, part, out, schemas, .. } = worker;
             columns.inspect(chunk, *map)?;
             needed.inspect(chunk, *map, &mut self.outbox.checkpoint.had_columns)?;
+            needed.warn_of_new_keys(chunk, *map, &mut self.outbox.checkpoint.had_keys);
             if let Some(namespaces) = chunk.namespaces() {
                 self.outbox.checkpoint.namespaces.add(namespaces)?;
             }
@@ -98,9 +126,13 @@ impl Job {
             rejects.extend(unrouted);
             self.stats.rejected += rejects.len() as u64;
             if let Some(reject) = rejects.iter().find(|reject| reject.stops_run) {
-                let cause = columns
-                    .explain(reject.cause)
-                    .unwrap_or_else(|| anyhow!("{} (--rejects FILE sets such records aside)", reject.cause));
+                let cause = columns.explain(reject.cause).unwrap_or_else(|| {
+                    anyhow!(
+                        "{} (--rejects FILE sets such records aside); {}",
+                        reject.cause,
+                        reject.show(map.table_of(chunk))
+                    )
+                });
                 return Err(cause.context(reject.place(&chunk.origin.name)));
             }
             if !rejects.is_empty() {

@@ -3,6 +3,7 @@
 //! Invariant: when the pump returns, every chunk that was read has been staged. The inputs' positions
 //! then match the state and the output exactly, which is what lets the driver commit.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
@@ -12,6 +13,7 @@ use super::{Emitted, Map, signals};
 use crate::format::Chunk;
 use crate::io::{Inputs, Step};
 use crate::record::schema::Schemas;
+use crate::record::time::Period;
 use crate::state::take_turns;
 
 /// One thread's buffers, kept from one pumping to the next. Two must never share a cache line.
@@ -22,10 +24,13 @@ pub struct Worker<Part> {
     pub out: Emitted,
     /// Those of what the tool makes of the chunk.
     pub schemas: Schemas,
+    /// Which of the records that a replay reads a second time count.
+    pub replayed: Option<Arc<Period>>,
 }
 
 impl<Part> Worker<Part> {
-    fn map(&mut self, map: &impl Map<Part = Part>) -> Result<()> {
+    pub fn map(&mut self, map: &impl Map<Part = Part>) -> Result<()> {
+        self.out.clear();
         self.schemas = map.schemas(self.chunk.schemas())?;
         self.out.batch.begin(&self.schemas);
         map.map(&self.chunk, &mut self.part, &mut self.out)
@@ -61,7 +66,9 @@ pub fn pump<M: Map>(
     let wants_pause = AtomicBool::new(false);
     let next = |worker: &mut Worker<M::Part>| reading.next(&mut worker.chunk, &wants_pause);
     take_turns(workers, next, settle, |worker, (), turn| {
-        worker.out.clear();
+        if worker.chunk.is_reread {
+            worker.chunk.periods.extend(worker.replayed.clone());
+        }
         worker.map(map)?;
         let settle = turn.wait()?;
         wants_pause.fetch_or(settle(worker)?, Relaxed);

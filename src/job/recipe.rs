@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::io::Place;
 use crate::io::rules::Engine;
 use crate::io::{Address, Link, Target};
 
@@ -16,6 +17,10 @@ pub struct Recipe {
     pub needs_inserts: bool,
     /// Whether it stores versions in its outputs.
     pub writes_versions: bool,
+    /// For a view that only filters and projects: the columns that it passes on as they are. If the event time is
+    /// among them, its records can be taken back like those of any job without state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passed_columns: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +52,26 @@ impl Recipe {
 
     pub fn never(reason: &str) -> Recipe {
         Recipe::of(Undo::Never(reason.to_owned()))
+    }
+
+    /// Whether its outputs and its inputs are of the kinds that a rewind can work with.
+    pub(super) fn may_be_rewound(&self) -> bool {
+        let can_lose_records = |product: &Product| {
+            Address::parse(&product.address).is_ok_and(|address| {
+                matches!(address.place, Place::Stream(_))
+                    || address.is_table()
+                    || product.partition_by.is_some()
+            })
+        };
+        let can_go_back = |link: &Link| {
+            let is_kept = |address: &Address| address.is_files() || address.is_stream();
+            !link.is_log && link.parsed().is_ok_and(|addresses| addresses.iter().all(is_kept))
+        };
+        match self.undo {
+            Undo::Never(_) => false,
+            Undo::Rebuild => true,
+            _ => self.outputs.iter().all(can_lose_records) && self.inputs.iter().all(can_go_back),
+        }
     }
 
     pub fn with_lookup(mut self, address: &Address) -> Recipe {

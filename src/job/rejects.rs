@@ -40,6 +40,16 @@ impl<'a> Rejected<'a> {
         Rejected { line: None, bytes, cause, stops_run }
     }
 
+    /// The record itself, with its `table` in the tool's words, or else in its own.
+    pub fn show(&self, table: Option<&str>) -> String {
+        let mut scanner = Scanner::default();
+        let own = scanner.scan_bytes(self.bytes).ok().and_then(|record| record.metadata("_table")?.text());
+        match table.or(own.as_deref()) {
+            Some(table) => format!("the row of {} is {}", excerpt(table), excerpt(self.bytes)),
+            None => format!("the record is {}", excerpt(self.bytes)),
+        }
+    }
+
     /// A record without a line is named by its table and `_pos`, or else by its start.
     pub fn place(&self, input: &str) -> String {
         let source = || {

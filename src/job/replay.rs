@@ -1,14 +1,8 @@
 //! What a rewind leaves for a job to do, and which records that concerns.
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::bad;
-use crate::record::Record;
-use crate::record::time::{Millis, Zone};
-
-/// The fields that may hold a record's event time. The first that it has counts.
-const TIME_FIELDS: [&str; 3] = ["nginx_ts", "_ts", "stat_date"];
+use crate::record::time::{Millis, Period, Window, Zone};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Replay {
@@ -16,6 +10,12 @@ pub struct Replay {
     pub from: Option<Millis>,
     /// Of the records that are read a second time, only these count. `None` is all.
     pub only: Option<Since>,
+    /// For a view: whether its records were taken back, so that it has no result to compute again.
+    #[serde(default)]
+    pub is_by_records: bool,
+    /// Which of its records those were, unless all.
+    #[serde(default)]
+    pub cut: Option<Since>,
     pub stage: Stage,
 }
 
@@ -38,16 +38,14 @@ pub struct Since {
 }
 
 impl Since {
-    pub fn holds(&self, record: &Record, zone: &Zone) -> Result<bool> {
-        let named = self.field.as_deref();
-        let usual = TIME_FIELDS.into_iter().filter(|_| named.is_none());
-        let found = |name| Some((name, record.get(name).filter(|value| !value.is_null())?));
-        match named.into_iter().chain(usual).find_map(found) {
-            Some((name, value)) => Ok(zone.time_in(name, value)? >= self.from),
-            None => Err(bad!(
-                "the record has no time in {}; rewind with --time FIELD, or --from start",
-                named.map_or_else(|| TIME_FIELDS.join(", "), str::to_owned)
-            )),
+    pub fn period(&self, zone: &Zone) -> Period {
+        Period {
+            window: Window { from: Some(self.from), until: None },
+            field: self.field.clone(),
+            zone: zone.clone(),
+            // It stands where it did, and a second one would take the earlier days with it.
+            has_timeless_notices: false,
+            cure: "rewind with --time FIELD, or --from start",
         }
     }
 }

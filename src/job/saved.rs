@@ -1,14 +1,21 @@
 //! Jobs as others see them: what their folders say, and the few changes that upkeep makes there.
 
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::AlreadyRunning;
+use super::Signature;
+use super::Totals;
 use super::checkpoint::{Checkpoint, JobFolder};
 use super::health::Unreadable;
 use super::outbox::Outbox;
 use super::{Health, Recipe, Replay};
+use crate::io::{Address, Offsets, Target};
 use crate::io::{Positions, Settings};
+use crate::notice;
 use crate::record::time::{self, Millis};
 use crate::state::clock::is_ahead;
 use crate::state::{Store, View, durable};
@@ -27,6 +34,9 @@ pub struct SavedJob {
     /// Whether its output keeps its offsets, for its copies to share.
     pub is_shared: bool,
     pub replay: Option<Replay>,
+    pub totals: Totals,
+    pub signature: Signature,
+    pub(crate) moves: BTreeMap<String, String>,
     /// Without the times that are still to come.
     pub health: Health,
     /// The latest of those times.
@@ -35,7 +45,7 @@ pub struct SavedJob {
     pub health_error: Option<String>,
     /// Why its store cannot be read. It then has no positions, and a recipe only if its health has a copy.
     pub store_error: Option<String>,
-    dir: PathBuf,
+    pub dir: PathBuf,
 }
 
 impl SavedJob {
@@ -44,6 +54,10 @@ impl SavedJob {
         let jobs = settings.home.join("jobs");
         let names = durable::folders_in(&jobs)?;
         Ok(names.into_iter().map(|name| SavedJob::read(jobs.join(&name), name)).collect())
+    }
+
+    pub(crate) fn named(name: &str, settings: &Settings) -> Result<SavedJob> {
+        Ok(SavedJob::read(JobFolder::path(name, settings)?, name.to_owned()))
     }
 
     fn read(dir: PathBuf, name: String) -> SavedJob {
@@ -61,7 +75,19 @@ impl SavedJob {
                 (known, Some(format!("{error:#}")))
             }
         };
-        let Checkpoint { id, tool, recipe, positions, outputs, is_shared, replay, .. } = saved;
+        let Checkpoint {
+            id,
+            tool,
+            recipe,
+            positions,
+            outputs,
+            is_shared,
+            replay,
+            totals,
+            signature,
+            moves,
+            ..
+        } = saved;
         if !tool.is_empty() {
             health.tool = tool;
         }
@@ -75,6 +101,9 @@ impl SavedJob {
             written,
             is_shared,
             replay,
+            totals,
+            signature,
+            moves,
             health,
             ahead_ms,
             health_error,
@@ -89,6 +118,20 @@ impl SavedJob {
             let earlier = expired_before(txn)?;
             txn.put_json(EXPIRED_BEFORE, &time.max(earlier.unwrap_or(time)))
         })
+    }
+
+    /// Keeps the job from running, even if its store is damaged. What its last run left is published if it can be.
+    pub fn lock(&self, settings: &Settings) -> Result<File> {
+        if self.store_error.is_none()
+            && !self.id.is_empty()
+            && let Err(error) = self.hold(settings)
+        {
+            if error.is::<AlreadyRunning>() {
+                return Err(error);
+            }
+            notice::warn(format_args!("job {} leaves its last commit unfinished: {error:#}", self.name));
+        }
+        JobFolder::take_lock(&self.name, &self.dir)
     }
 
     /// Keeps the job from running, and publishes what its last run left.
@@ -118,6 +161,26 @@ pub struct HeldJob {
 }
 
 impl HeldJob {
+    pub fn store(&self) -> &Store {
+        &self.folder.store
+    }
+
+    /// For a job whose `output` keeps its offsets.
+    pub fn move_offsets(&mut self, output: &Address, to: Offsets, settings: &Settings) -> Result<()> {
+        let mut outbox = Outbox::of_job(&self.folder, self.checkpoint.clone());
+        outbox.open(&[Target::from(output.clone())], settings)?;
+        outbox.move_offsets(&self.folder.name, to)?;
+        self.checkpoint = outbox.checkpoint;
+        Ok(())
+    }
+
+    /// Forgets its commits to an output that is being dropped, so that its next run begins that anew.
+    pub fn disown(&mut self, output: &Address) -> Result<()> {
+        self.checkpoint.outputs.remove(&output.id());
+        self.checkpoint.first_loads.remove(&output.id());
+        self.folder.store.update(|txn| self.checkpoint.save(txn))
+    }
+
     /// Saves what the job is to replay, and from where.
     pub fn rewind(&mut self, replay: Replay, positions: &Positions) -> Result<()> {
         let checkpoint = &mut self.checkpoint;

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::record::time::Millis;
 use crate::state::durable::At;
 
 #[derive(Clone, Default)]
@@ -12,7 +14,28 @@ pub struct Stats {
     pub read: u64,
     pub written: u64,
     pub rejected: u64,
+    /// What a view has dropped for coming behind its watermark, and the least of its watermarks.
+    pub(crate) late: u64,
+    pub(crate) watermark_ms: Option<Millis>,
     own: Map<String, Value>,
+}
+
+/// A job's counts over all its runs, as of its last commit.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Totals {
+    pub rejected: u64,
+    pub late: u64,
+    pub watermark_ms: Option<Millis>,
+}
+
+impl Totals {
+    pub(super) fn with(&self, run: &Stats) -> Totals {
+        Totals {
+            rejected: self.rejected + run.rejected,
+            late: self.late + run.late,
+            watermark_ms: run.watermark_ms,
+        }
+    }
 }
 
 impl Stats {

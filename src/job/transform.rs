@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 
-use super::{Needs, Output, Since, Stats};
+use super::merged::{Ruling, Sightings};
+use super::{Needs, Output, Stats};
+use crate::bad;
 use crate::format::{Batch, Chunk, Decoder, Piece};
 use crate::record::schema::{Schema, Schemas};
-use crate::record::time::{FarAhead, Zone};
+use crate::record::time::FarAhead;
 use crate::record::{Bad, Column, Op, Record, Scanner};
 use crate::state::Txn;
 
@@ -24,6 +26,16 @@ pub trait Map: Sync {
     /// What it needs of those of a chunk's records that have `schema`, unless it passes them over.
     fn needs(&self, _chunk: &Chunk, _schema: &Schema) -> Option<Needs> {
         Some(Needs { input: String::new(), columns: self.columns() })
+    }
+
+    /// For a tool that reads several tables: the name of the one that a chunk is of.
+    fn table_of(&self, _chunk: &Chunk) -> Option<&str> {
+        None
+    }
+
+    /// The columns by which it keeps one row of a chunk's table for each key, if it does.
+    fn key_of(&self, _chunk: &Chunk) -> Vec<String> {
+        Vec::new()
     }
 
     /// The schemas of what it makes of records that have `input`. Without any, the sinks go by the values.
@@ -131,8 +143,10 @@ pub struct Emitted {
     pub(super) rejects: Vec<Reject>,
     stops_at_bad_record: bool,
     decoder: Decoder,
-    /// Which of the records that a replay reads a second time count.
-    since: Option<(Since, Zone)>,
+    /// The tables of the records that were written, if the output cannot tell their rows apart.
+    pub(super) sightings: Option<Sightings>,
+    /// A chunk with a TRUNCATE is then mapped twice: first without it, and then as these say.
+    pub(super) rulings: Option<Vec<(usize, Ruling)>>,
 }
 
 pub(super) struct Reject {
@@ -142,14 +156,15 @@ pub(super) struct Reject {
 }
 
 impl Emitted {
-    pub(super) fn new(batch: Batch, stops_at_bad_record: bool, since: Option<(Since, Zone)>) -> Emitted {
+    pub(super) fn new(batch: Batch, stops_at_bad_record: bool, notes_tables: bool) -> Emitted {
         Emitted {
             batch,
             read: 0,
             rejects: Vec::new(),
             stops_at_bad_record,
             decoder: Decoder::default(),
-            since,
+            sightings: notes_tables.then(Sightings::default),
+            rulings: None,
         }
     }
 
@@ -157,6 +172,9 @@ impl Emitted {
         self.batch.clear();
         self.rejects.clear();
         self.read = 0;
+        if let Some(sightings) = &mut self.sightings {
+            sightings.clear();
+        }
     }
 
     /// Calls `each` for every record of `chunk`. If it fails with [`Bad`], whatever it wrote for that
@@ -170,16 +188,33 @@ impl Emitted {
         let text = chunk.text();
         let mut decoder = std::mem::take(&mut self.decoder);
         let mut passed_over = 0;
-        let since = self.since.clone().filter(|_| chunk.is_reread);
-        let counts =
-            |record: &Record| since.as_ref().map_or(Ok(true), |(since, zone)| since.holds(record, zone));
-        let result = self.for_pieces(chunk, |piece, batch| match decoder.decode(chunk, text, piece)? {
-            Some(record) if counts(&record)? => each(&record, piece, batch),
-            _ => {
+        let mut sightings = self.sightings.take();
+        let is_judged = self.rulings.is_some();
+        let rulings = self.rulings.take().unwrap_or_default();
+        let result = self.for_pieces(chunk, |piece, batch| {
+            let Some(record) = decoder.decode(chunk, text, piece)? else {
                 passed_over += 1;
-                Ok(())
+                return Ok(());
+            };
+            let Some(sightings) = &mut sightings else { return each(&record, piece, batch) };
+            match rulings.iter().find(|(index, _)| *index == piece.index) {
+                Some((_, Ruling::Foreign)) => return Ok(()),
+                Some((_, Ruling::Refused(cause))) => return Err(bad!("{cause}")),
+                None => {}
             }
+            let op = Op::of(&record)?;
+            if op == Op::Truncate && !is_judged {
+                sightings.note(&record, Some(piece.index));
+                return Ok(());
+            }
+            let rows = batch.rows();
+            each(&record, piece, batch)?;
+            if op.is_row() && batch.rows() > rows {
+                sightings.note(&record, None);
+            }
+            Ok(())
         });
+        self.sightings = sightings;
         self.read -= passed_over;
         self.decoder = decoder;
         result
@@ -192,9 +227,9 @@ impl Emitted {
         chunk: &Chunk,
         mut each: impl FnMut(&Piece, &mut Batch) -> Result<()>,
     ) -> Result<()> {
-        let Some((since, zone)) = self.since.clone().filter(|_| chunk.is_reread) else {
+        if chunk.periods.is_empty() {
             return self.for_pieces(chunk, each);
-        };
+        }
         // A line's time shows only in the records that are made of it.
         let mut made = Batch::default();
         let mut scanner = Scanner::default();
@@ -202,8 +237,9 @@ impl Emitted {
             made.clear();
             each(piece, &mut made)?;
             made.bytes().split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).try_for_each(|line| {
-                let record = scanner.scan_bytes(line)?;
-                if since.holds(&record, &zone)? { batch.push_record(&record) } else { Ok(()) }
+                // A raw line is no record, and has only the time of its message.
+                let record = scanner.scan_bytes(line).unwrap_or(Record::from_row("", "", &[], false));
+                if chunk.counts(&record, piece)? { batch.push_line(line) } else { Ok(()) }
             })
         })
     }

@@ -22,6 +22,9 @@ pub mod field {
 
     /// Marks a row of another tool's snapshot, where a reader asks for that.
     pub const SNAPSHOT: &str = "_snapshot";
+    /// Why a TRUNCATE comes that no statement has asked for.
+    pub const CAUSE: &str = "_cause";
+
     /// The last part of `_pos` counts from here in the rows of our own snapshots.
     pub(crate) const FIRST_SNAPSHOT_NUMBER: u64 = 5_000_000_000;
 

@@ -14,6 +14,8 @@ pub mod key;
 mod names;
 pub mod number;
 mod object;
+mod person;
+mod renaming;
 pub mod schema;
 pub mod simd;
 pub mod spell;
@@ -28,6 +30,8 @@ pub use column::{Column, Finder, Selection};
 pub use json::Scanner;
 pub use names::{Names, fold_name, same_name};
 pub use object::{FieldStart, Object, SpeltFields, write_string};
+pub use person::Person;
+pub use renaming::{Renamer, Renaming};
 pub use time::FarAhead;
 pub use value::{Kind, Value};
 

@@ -18,6 +18,7 @@ mod caveats;
 mod connect;
 mod edit;
 mod external;
+mod occasion;
 mod plan;
 mod program;
 mod recipe;
@@ -29,5 +30,6 @@ mod syntax;
 mod value;
 
 pub use ad_hoc::answer;
-pub use edit::Editor;
+pub use edit::{Condition, ConditionState, Editor};
 pub use program::{Functions, Options, Program};
+pub use run::{Erased, forget};

@@ -25,6 +25,8 @@ pub struct Options {
     pub is_full: bool,
     /// Whether the script is vouched to be the one that an older release last ran the job with.
     pub is_unedited: bool,
+    /// Whether a job's state is carried over to the edited script.
+    pub is_migrating: bool,
     /// Whether a new `paimon` table is made of Paimon's own files.
     pub creates_in_lake: bool,
 }
@@ -151,10 +153,28 @@ impl Program {
 
     pub fn run(mut self, checkpoint_interval: Duration) -> Result<()> {
         self.plan.checkpoint_interval = checkpoint_interval;
+        self.with_run(|run, script| run.all(script))
+    }
+
+    /// What a run would keep of the job's state, rebuild, and not know. It fails where that run would refuse.
+    pub fn explain_migration(self) -> Result<String> {
+        self.with_run(|run, script| run.describe_migration(script))
+    }
+
+    fn with_run<T>(mut self, work: impl FnOnce(&refresh::Run, &mut Script) -> Result<T>) -> Result<T> {
         self.plan.settings.zone = self.script.planner.settings.zone.clone();
-        let Options { is_full, is_final, is_unedited, .. } = self.source.options;
+        let Options { is_full, is_final, is_unedited, is_migrating, .. } = self.source.options;
         let plan_by = |version| self.source.plan(version);
-        refresh::Run { plan: self.plan, is_full, is_final, is_unedited, plan_by: &plan_by }
-            .all(&mut self.script)
+        work(
+            &refresh::Run {
+                plan: self.plan,
+                is_full,
+                is_final,
+                is_unedited,
+                is_migrating,
+                plan_by: &plan_by,
+            },
+            &mut self.script,
+        )
     }
 }

@@ -2,16 +2,21 @@
 
 use anyhow::Result;
 
+use super::occasion::{self, Standing};
+use super::run::Occasion;
 use crate::io::table::Table;
 use crate::io::{Place, Reading, Settings, Target, Writer};
+use crate::job::SavedJob;
 use crate::job::{self, Job};
+use crate::notice;
 use crate::record::schema::Schemas;
 use crate::sql::connect::{Input, Placement, Sink};
 use crate::sql::plan::refresh::Refresh;
 use crate::sql::plan::script::Script;
-use crate::sql::run::{self, Engine, Manifest, Mode, Sources};
+use crate::sql::run::{self, Engine, Manifest, Mode, Reloaded, Sources};
 use crate::sql::settings::{PLAN_VERSION, PLAN_VERSION_WITHOUT_LENGTHS};
 use crate::sql::{recipe, stages};
+use crate::state::Store;
 
 /// Whether it reads rows that are generated without end.
 pub fn is_endless(script: &Script) -> bool {
@@ -100,14 +105,36 @@ pub struct Run<'a> {
     pub is_full: bool,
     pub is_final: bool,
     pub is_unedited: bool,
+    pub is_migrating: bool,
     /// Plans the script again, by an earlier version.
     pub plan_by: &'a dyn Fn(u32) -> Result<Script>,
 }
 
 impl Run<'_> {
+    /// Runs the script, and computes a job's result again whenever a source has been read again.
+    pub fn all(&self, script: &mut Script) -> Result<()> {
+        let mut outcome = self.stages(script, self.is_full);
+        let mut followed: Option<Reloaded> = None;
+        while let Some(reloaded) = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Reloaded>()) {
+            if followed.as_ref() == Some(reloaded)
+                || !reloaded.can_be_followed_by(&script.refreshes)
+                || self.plan.job.is_none()
+            {
+                break;
+            }
+            let what = reloaded.describe();
+            notice::warn(format_args!("{what}, so the result is computed again"));
+            followed = Some(reloaded.clone());
+            // The run that stopped may have taken up a job's earlier plans.
+            *script = (self.plan_by)(PLAN_VERSION)?;
+            outcome = self.stages(script, true);
+        }
+        outcome
+    }
+
     /// A run that commits as it goes has all queries at work together, and goes round until the last has its input.
     /// Any other commits once, so it is one run for each depth.
-    pub fn all(&self, script: &mut Script) -> Result<()> {
+    fn stages(&self, script: &mut Script, restarts: bool) -> Result<()> {
         let is_bounded = self.plan.job.is_none() && !self.plan.follow;
         let depths = stages::depths(&script.refreshes, is_bounded)?;
         let deepest = depths.iter().copied().max().unwrap_or(0);
@@ -124,13 +151,49 @@ impl Run<'_> {
                 is_job: self.plan.job.is_some(),
                 is_bounded,
                 follows: self.plan.follow,
-                restarts: self.is_full,
+                restarts,
                 is_unedited: self.is_unedited,
                 final_query: refreshes
                     .iter()
                     .position(|refresh| Some(std::ptr::from_ref(&**refresh)) == last),
             };
             self.stage(refreshes, &script.planner.settings, mode, if mode.follows { 1 } else { rounds })?;
+        }
+        Ok(())
+    }
+
+    /// What `--migrate` would do. It takes no lock, so the job may be running.
+    pub fn describe_migration(&self, script: &mut Script) -> Result<String> {
+        const NOTHING: &str =
+            "--migrate has nothing to do: the job has no state for other queries than these\n";
+        let settings = &self.plan.settings;
+        let job = SavedJob::named(self.plan.job.as_deref().unwrap_or_default(), settings)?;
+        let Some(store) = Store::open(&job.dir)? else { return Ok(NOTHING.to_owned()) };
+        let manifest = Manifest::load(&store)?;
+        let final_query = script.refreshes.len().checked_sub(1).filter(|_| self.is_final);
+        let mode = Mode {
+            is_job: true,
+            is_bounded: false,
+            follows: false,
+            restarts: false,
+            is_unedited: false,
+            final_query,
+        };
+        let mut refreshes = Vec::from_iter(&mut script.refreshes);
+        targets(&mut refreshes, final_query);
+        self.take_earlier_plans(&mut refreshes, &manifest)?;
+        let refreshes: Vec<_> = refreshes.into_iter().map(|refresh| &*refresh).collect();
+        let standing = Standing { job, store: &store, manifest: &manifest };
+        let migration = standing.migration(&run::queries_of(&refreshes, mode)?, true, settings)?;
+        Ok(migration.map_or(NOTHING.to_owned(), |migration| migration.describe()))
+    }
+
+    /// A job keeps the planner that has laid its state out.
+    fn take_earlier_plans(&self, refreshes: &mut [&mut Refresh], manifest: &Manifest) -> Result<()> {
+        if let Some(version) = manifest.plan_version.filter(|&version| version != PLAN_VERSION) {
+            for (refresh, earlier) in refreshes.iter_mut().zip(self.earlier_plans(version, manifest)?) {
+                **refresh = Refresh { output: refresh.output, ..earlier };
+            }
         }
         Ok(())
     }
@@ -158,30 +221,50 @@ impl Run<'_> {
     ) -> Result<()> {
         let recipe = recipe::of(refreshes.iter().map(|refresh| &**refresh), sql)?;
         let targets = targets(&mut refreshes, mode.final_query);
-        let mut job = Job::open(job::Plan { recipe, ..self.plan.clone() }, targets)?;
+        let mut job = Job::open(job::Plan { recipe, ..self.plan.clone() }, targets.clone())?;
         let store = job.state()?;
         let manifest = Manifest::load(&store)?;
         let reading = Reading {
             // A rewind has looked at what has expired, and may have been told to accept it.
-            needs_start: self.is_full,
+            needs_start: mode.restarts,
             // The first release passed over `group-offsets` and `latest-offset`.
             began_at_oldest: manifest.plan_version.is_some_and(|version| version < 2),
             ..job.reading(&[])?
         };
-        mode.restarts |= job.fresh_replay().is_some();
-        if let Some(version) = manifest.plan_version
-            && version != PLAN_VERSION
-            && !mode.restarts
-        {
-            let earlier = self.earlier_plans(version, &manifest)?;
-            for (refresh, earlier) in refreshes.iter_mut().zip(earlier) {
-                **refresh = Refresh { output: refresh.output, ..earlier };
+        let settings = job.settings().clone();
+        let mut occasion = Occasion { moves: job.moves().clone(), ..Occasion::default() };
+        occasion.ahead = (0..targets.len()).filter(|&output| job.is_ahead(output)).collect();
+        match job.fresh_replay() {
+            Some(replay) if replay.is_by_records && !mode.restarts => {
+                occasion.rewound = Some(replay.cut.as_ref().map(|since| since.period(&settings.zone)));
+            }
+            Some(_) => mode.restarts = true,
+            None => {
+                if let Some(name) = self.plan.job.as_deref().filter(|_| mode.restarts || self.is_migrating) {
+                    occasion.other_writers = occasion::other_writers(&targets, name, &settings)?;
+                }
             }
         }
+        if !mode.restarts {
+            self.take_earlier_plans(&mut refreshes, &manifest)?;
+        }
         let refreshes: Vec<_> = refreshes.into_iter().map(|refresh| &*refresh).collect();
-        let settings = job.settings().clone();
-        let (mut engine, workers) = Engine::new(&refreshes, store, manifest, mode, &settings)?;
-        let mut inputs = Sources::open(&workers, reading, mode.restarts, &settings)?;
+        let queries = run::queries_of(&refreshes, mode)?;
+        let may_differ = self.is_migrating || manifest.has_forgotten || run::is_edited(&queries, &manifest);
+        let goes_on = !mode.restarts && occasion.rewound.is_none();
+        if let Some(name) = self.plan.job.as_deref().filter(|_| may_differ && goes_on) {
+            let standing =
+                Standing { job: SavedJob::named(name, &settings)?, store: &store, manifest: &manifest };
+            occasion.migration = standing.migration(&queries, self.is_migrating, &settings)?;
+            occasion.is_cut_short =
+                occasion.migration.is_none() && standing.is_cut_short(&refreshes, &settings);
+        }
+        if let Some(migration) = occasion.migration.as_ref().filter(|_| self.is_migrating) {
+            migration.describe().lines().for_each(notice::warn);
+        }
+        occasion.truncates = occasion::truncates(&refreshes, mode, &occasion, &settings)?;
+        let (mut engine, workers) = Engine::new(queries, &store, manifest, mode, &occasion, &settings)?;
+        let mut inputs = Sources::open(&workers, reading, mode.restarts, &occasion, &settings)?;
         for round in 0..rounds {
             if round > 0 {
                 inputs.refresh()?;

@@ -44,6 +44,12 @@ fn every_shared_check_of_types_passes() {
     pass_shared_checks("faults/types");
 }
 
+#[test]
+#[ignore = "needs ../shared, servers, and a Python with DuckDB and PyMySQL"]
+fn every_shared_check_of_change_passes() {
+    pass_shared_checks("faults/change");
+}
+
 fn pass_shared_checks(folder: &str) {
     let python = server("duckdb");
     let python_folder = Path::new(&python).parent().unwrap().display();

@@ -120,6 +120,12 @@ impl Running {
         self.child.try_wait().unwrap().is_some()
     }
 
+    /// Whether its main thread is waiting for a time to pass.
+    pub fn is_asleep(&self) -> bool {
+        let place = std::fs::read_to_string(format!("/proc/{}/wchan", self.child.id()));
+        place.is_ok_and(|place| place.contains("nanosleep"))
+    }
+
     /// What it has said so far.
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&contents(&self.stderr)).into_owned()

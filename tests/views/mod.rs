@@ -13,6 +13,7 @@ mod functions;
 mod future;
 mod incremental;
 mod lookups;
+mod migrations;
 mod overflow;
 mod plans;
 mod random;

@@ -107,6 +107,8 @@ fn the_examples_of_the_docs_run() {
     let pages = glob::glob(&format!("{ROOT}/docs/*.md")).unwrap().map(Result::unwrap);
     let samples = with_samples();
     let mut count = 0;
+    // Its examples build on each other and need servers, so `recipes` runs them.
+    let pages = pages.filter(|page| !page.ends_with("changes.md"));
     for page in pages.chain([format!("{ROOT}/README.md").into()]) {
         let text = std::fs::read_to_string(&page).unwrap();
         let commands = commands_in(

@@ -187,6 +187,23 @@ fn three_days_of_mishaps_end_as_duckdb_computes_them() {
     assert!(ran.stdout.contains("equal DuckDB's"));
 }
 
+fn live_a_month(flags: &str) {
+    let line = format!("'{}' -B '{ROOT}/tests/warehouse/soak/month.py' {flags}", server("duckdb"));
+    assert!(Dir::new().run(&line).stdout.contains("equal DuckDB's"));
+}
+
+#[test]
+#[ignore = "needs MySQL, and a Python with DuckDB and PyMySQL"]
+fn a_month_of_changes_ends_as_duckdb_computes_it() {
+    live_a_month("");
+}
+
+#[test]
+#[ignore = "needs servers, and a Python with DuckDB and PyMySQL"]
+fn a_month_of_changes_on_servers_ends_as_duckdb_computes_it() {
+    live_a_month("--servers --seed 2");
+}
+
 #[test]
 fn a_trade_job_that_began_with_a_self_join_goes_on_with_the_same_marts() {
     let shop = Shop::new();

@@ -42,7 +42,11 @@ fn it_tells_positions_lag_and_sizes_in_every_format() {
     }
     let table = dir.run("warehouse-admin status").stdout;
     let row = table.lines().find(|line| line.starts_with("ods ")).unwrap();
-    assert_eq!(row.split_whitespace().take(5).collect::<Vec<_>>(), ["ods", "ok", "in.jsonl:4", "11", "B"]);
+    let input = dir.path("in.jsonl").display().to_string();
+    assert_eq!(
+        row.split_whitespace().take(7).collect::<Vec<_>>(),
+        ["ods", "ok", &input, "at", "in.jsonl:4", "11", "B"]
+    );
 }
 
 #[test]

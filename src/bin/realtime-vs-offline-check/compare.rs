@@ -10,6 +10,7 @@ use crate::group::{Group, Groups};
 use crate::meaning::{Tolerance, likely_cause};
 use crate::read::Scope;
 use crate::read_as::ReadAs;
+use crate::recheck::{Difference, Round};
 use crate::repair::Repair;
 use crate::report::{self, ColumnChanges, Counts, Finding, Hour, Report, Sample, Sum};
 use crate::row::Row;
@@ -26,6 +27,9 @@ pub struct Comparer<'a> {
     max_samples: usize,
     only: [Vec<String>; 2],
 }
+
+/// A row of each side, and the columns where they differ.
+type Pair<'g> = (Row<'g>, Row<'g>, Vec<usize>);
 
 struct Compared {
     column: usize,
@@ -133,6 +137,7 @@ impl<'a> Comparer<'a> {
         mut sides: [Groups; 2],
         tally: &mut Tally,
         mut repair: Option<&mut Repair>,
+        round: &mut Round,
         settings: &Settings,
     ) -> Result<()> {
         if self.scope.key.is_empty() {
@@ -142,12 +147,14 @@ impl<'a> Comparer<'a> {
             sides = [realtime?, offline?];
         }
         let mut groups: [Group; 2] = Default::default();
+        let mut key = Vec::new();
         loop {
             let takes = match [sides[0].next_key(), sides[1].next_key()] {
                 [None, None] => return Ok(()),
                 [Some(realtime), Some(offline)] => [realtime <= offline, offline <= realtime],
                 keys => keys.map(|key| key.is_some()),
             };
+            sides[usize::from(!takes[0])].next_key().unwrap_or_default().clone_into(&mut key);
             for side in [0, 1] {
                 let mut sums = vec![Default::default(); self.sums.len()];
                 if takes[side] {
@@ -164,10 +171,22 @@ impl<'a> Comparer<'a> {
                 }
                 self.count_rows(side, &mut groups[side], tally)?;
             }
+            let closest = if self.scope.key.is_empty() { None } else { self.closest(&groups)? };
+            let [realtime, offline] = [groups[0].count(), groups[1].count()];
+            let differs =
+                realtime != offline || closest.as_ref().is_some_and(|(.., differing)| !differing.is_empty());
+            let difference =
+                if differs { round.note(&key, &groups, &self.names)? } else { Difference::Settled };
+            if round.forgives(difference) {
+                tally.changing += 1;
+                continue;
+            }
+            tally.unrepaired += u64::from(difference != Difference::Settled);
+            let repair = repair.as_deref_mut().filter(|_| difference == Difference::Settled);
             if self.scope.key.is_empty() {
-                self.judge_copies(&groups, tally, repair.as_deref_mut())?;
+                self.judge_copies(&groups, tally, repair)?;
             } else {
-                self.judge_key(&groups, tally, repair.as_deref_mut())?;
+                self.judge_key(&groups, closest, tally, repair)?;
             }
         }
     }
@@ -264,15 +283,10 @@ impl<'a> Comparer<'a> {
         (0..surplus + owed).try_for_each(|_| if side == 0 { repair.delete(row) } else { repair.insert(row) })
     }
 
+    /// Among duplicates the closest pair counts, so that their order in the input does not.
     #[inline]
-    fn judge_key(
-        &self,
-        [realtime, offline]: &[Group; 2],
-        tally: &mut Tally,
-        repair: Option<&mut Repair>,
-    ) -> Result<()> {
-        // Among duplicates the closest pair counts, so that their order in the input does not.
-        let mut closest: Option<(Row, Row, Vec<usize>)> = None;
+    fn closest<'g>(&self, [realtime, offline]: &'g [Group; 2]) -> Result<Option<Pair<'g>>> {
+        let mut closest: Option<Pair> = None;
         for (ours, theirs) in
             realtime.rows().flat_map(|ours| offline.rows().map(move |theirs| (ours.0, theirs.0)))
         {
@@ -286,6 +300,17 @@ impl<'a> Comparer<'a> {
                 closest = Some((ours, theirs, differing));
             }
         }
+        Ok(closest)
+    }
+
+    #[inline]
+    fn judge_key(
+        &self,
+        [realtime, offline]: &[Group; 2],
+        closest: Option<Pair>,
+        tally: &mut Tally,
+        repair: Option<&mut Repair>,
+    ) -> Result<()> {
         match (&closest, realtime.rows().next(), offline.rows().next()) {
             (Some((_, theirs, differing)), ..) if differing.is_empty() => {
                 self.counts(*theirs, tally).matched += 1
@@ -404,6 +429,8 @@ impl<'a> Comparer<'a> {
             from: window.from.map(|time| zone.show(time)),
             until: window.until.map(|time| zone.show(time)),
             note: None,
+            changing: tally.changing,
+            unrepaired: tally.unrepaired,
             offline_duplicates: tally.offline_duplicates,
         }
     }

@@ -5,6 +5,7 @@ use rtdw::format::{Chunk, Decoder};
 use rtdw::io::{Inputs, Reading};
 use rtdw::job::two_passes::{Chunks, Marks};
 use rtdw::job::{Emitted, Fold, Job, Map};
+use rtdw::record::Renaming;
 use rtdw::state::{HashSorter, Tape, frame};
 
 use crate::group::Groups;
@@ -32,6 +33,7 @@ pub fn run(
     kept: Option<Tape>,
     unpaired: Unpaired,
     scope: &Scope,
+    renaming: &Renaming,
     reading: &Reading,
 ) -> Result<Groups> {
     let mut sorter = HashSorter::new(job.settings().budget().unpaired_rows());
@@ -52,6 +54,7 @@ pub fn run(
         None => {
             let address = std::slice::from_ref(&side.address);
             let mut inputs = Inputs::open(address, reading, job.settings()).context(Changed)?;
+            inputs.rename(renaming);
             let pass =
                 Pass { reader: SideReader::new(scope, Makes::Rows), chunks: &side.chunks, marks: &marks };
             let mut collector = Collector { sorter: &mut sorter, chunks: 0 };
@@ -73,7 +76,7 @@ impl Map for Pass<'_> {
 
     fn map(&self, chunk: &Chunk, (rows, decoder): &mut (Rows, Decoder), _: &mut Emitted) -> Result<()> {
         let Some(places) = self.chunks.places(chunk)? else { bail!(Changed) };
-        rows.clear();
+        rows.begin(chunk, self.reader.scope);
         for (mark, piece) in self.marks.of(places.clone()).zip(chunk.pieces()) {
             if mark > 0
                 && let Some(record) = decoder.decode(chunk, None, &piece)?

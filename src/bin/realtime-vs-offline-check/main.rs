@@ -2,17 +2,19 @@
 //!
 //! It works as `dim-sync-diff` does. A first pass reduces each `side`'s rows to a `digest` of their `meaning`, and
 //! `pair` counts those that have an equal. Only the rest does a second pass `fetch` whole. `compare` walks those in
-//! step, `group` by group, and fills the `report` and any `repair`.
+//! step, `group` by group, and fills the `report` and any `repair`. Live tables may get a `recheck`.
 
 mod compare;
 mod digest;
 mod fetch;
 mod group;
 mod html;
+mod mapping;
 mod meaning;
 mod pair;
 mod read;
 mod read_as;
+mod recheck;
 mod repair;
 mod report;
 mod row;
@@ -23,6 +25,7 @@ mod text;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use compare::Comparer;
@@ -30,12 +33,17 @@ use digest::Guess;
 use meaning::{Meaning, Tolerance};
 use read::Scope;
 use read_as::ReadAs;
+use recheck::Round;
 use repair::Repair;
 use rtdw::cli::{self, CommonFlags, FormatFlags, Limit, Outcome, WindowFlags};
 use rtdw::format::Wanted;
+use rtdw::io::Target;
+use rtdw::io::rules::Engine;
 use rtdw::io::{Address, Inputs, Place, Reading};
 use rtdw::job::{Job, Plan, Verdict, Verdicts};
 use rtdw::record::time::{self, Millis, Window};
+use rtdw::record::{Column, Renaming, same_name};
+use rtdw::sql::Condition;
 use rtdw::state::durable::At;
 use side::Side;
 
@@ -66,6 +74,15 @@ struct Args {
     #[arg(long, value_name = "D", default_value = "2h", value_parser = time::parse_duration)]
     slack: Millis,
 
+    /// Compare a column of the real-time side with one of another name on the offline side
+    #[arg(long, value_name = "a=b", value_delimiter = ',', value_parser = mapping::pair)]
+    map: Vec<(String, String)>,
+    /// Compare only the rows for which this SQL condition holds, on both sides
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+    filter: Option<String>,
+    /// If the sides differ, wait this long, read them again, and report only what stays different
+    #[arg(long, value_name = "D", value_parser = time::parse_duration)]
+    recheck: Option<Millis>,
     /// Do not compare these columns
     #[arg(long, value_name = "a,b", value_delimiter = ',', value_parser = cli::column_name)]
     ignore: Vec<String>,
@@ -102,6 +119,12 @@ struct Args {
     #[arg(long, value_name = "ADDRESS", allow_hyphen_values = true)]
     repair: Option<String>,
 
+    /// Do not repair a row that has a higher value in this column than the offline side's
+    #[arg(long, value_name = "FIELD", value_parser = cli::column_name, requires_all = ["repair", "key"])]
+    sequence: Option<String>,
+    /// Only say what --repair would write
+    #[arg(long, requires = "repair")]
+    dry_run: bool,
     /// Refuse a repair that deletes more rows than this [default: 10% and more than 1,000]
     #[arg(long, value_name = "N|N%", requires = "repair")]
     max_deletes: Option<Limit>,
@@ -120,6 +143,8 @@ const EXAMPLES: &str = "\
 Examples:
   Check a table against the file that it should equal:
     realtime-vs-offline-check --realtime table:items --offline items.csv --key item_id --sum price
+  Check a mirror that is being written, and mend what stays different:
+    realtime-vs-offline-check --realtime table:orders --offline mysql://etl@db/shop/orders --key id --recheck 30s --repair table:orders
   Check one hour of a stream against its archive, and keep a page to look at:
     realtime-vs-offline-check --realtime stream:ods --offline archive/ods --from '2026-01-01 13:00' --until '2026-01-01 14:00' --html check.html
 
@@ -135,9 +160,12 @@ fn run(args: Args) -> Result<Outcome> {
     let settings = plan.settings.clone();
     let window = args.window.window(&settings.zone)?;
     let mut addresses = [args.format.address(&args.realtime)?, args.format.address(&args.offline)?];
-    for address in &mut addresses {
-        address.format.wanted =
-            Wanted::window(args.time.as_deref().unwrap_or(read::DEFAULT_TIME), window, &settings.zone);
+    let time = args.time.as_deref().unwrap_or(read::DEFAULT_TIME);
+    // Which side has the time under which name is not known before they are open.
+    if args.map.iter().all(|(a, b)| !same_name(a, time) && !same_name(b, time)) {
+        for address in &mut addresses {
+            address.format.wanted = Wanted::window(time, window, &settings.zone);
+        }
     }
     let repair_to = args.repair.as_deref().map(Address::parse).transpose()?;
     check_addresses(&addresses, repair_to.as_ref())?;
@@ -147,12 +175,29 @@ fn run(args: Args) -> Result<Outcome> {
     // rows instead. A pipe could not start again, so beside one that is done at once.
     let is_pipe =
         |address: &Address| address.place == Place::Stdio || (address.is_files() && !address.can_be_reread());
-    let attempt = |may_reread| check(&args, &plan, &addresses, window, repair_to.as_ref(), may_reread);
-    let (mut job, report, repair) = match attempt(!addresses.iter().any(is_pipe)) {
-        Err(error) if error.is::<fetch::Changed>() => attempt(false)?,
-        checked => checked?,
+    let has_pipe = addresses.iter().any(is_pipe);
+    ensure!(
+        args.recheck.is_none() || !has_pipe,
+        "--recheck reads both sides twice, which a pipe does not allow"
+    );
+    let attempt = |round: &mut Round, may_reread| {
+        check(&args, &plan, &addresses, window, repair_to.as_ref(), round, may_reread)
     };
-
+    let compare = |round: &mut Round| match attempt(round, !has_pipe) {
+        Err(error) if error.is::<fetch::Changed>() => attempt(round, false),
+        checked => checked,
+    };
+    // A side that jobs write may be moving, so a repair takes only what two readings agree on.
+    let repairs_live_side = repair_to.is_some() && !has_pipe && !addresses[0].is_files();
+    let mut round = if args.recheck.is_some() || repairs_live_side { Round::first() } else { Round::Only };
+    let mut checked = compare(&mut round)?;
+    if let Some(mut second) = round.second(args.recheck.is_some())? {
+        drop(checked);
+        std::thread::sleep(Duration::from_millis(args.recheck.unwrap_or(0).unsigned_abs()));
+        checked = compare(&mut second)?;
+    }
+    let (mut job, mut report, repair, doubt) = checked;
+    report.conclude(args.allow_empty, doubt, &mut job.stats);
     if let Some(path) = &args.html {
         std::fs::write(path, html::page(&report)).at("write", path)?;
     }
@@ -163,11 +208,16 @@ fn run(args: Args) -> Result<Outcome> {
         if args.json { format!("{}\n", serde_json::to_string(&report)?) } else { text::render(&report) };
     print(&printed, repair_to.is_some_and(|address| address.place == Place::Stdio))?;
     if let Some(repair) = repair {
-        repair.write(&mut job, &report, args.max_deletes.unwrap_or(Limit::DELETES))?;
+        repair.write(&mut job, &report, args.max_deletes.unwrap_or(Limit::DELETES), args.dry_run)?;
     }
     match job.commit(|_| Ok(())) {
         Err(error) if !error.is::<rtdw::io::StdoutClosed>() => return Err(error),
         _ => job.finish()?,
+    }
+    if rtdw::io::table::repair_was_overtaken() {
+        rtdw::notice::warn(
+            "the repair leaves some rows alone, which changed just before it came; run it again later",
+        );
     }
     Ok(if report.is_match { Outcome::Done } else { Outcome::Differences })
 }
@@ -178,17 +228,30 @@ fn check(
     addresses: &[Address; 2],
     window: Window,
     repair_to: Option<&Address>,
+    round: &mut Round,
     may_reread: bool,
-) -> Result<(Job, report::Report, Option<Repair>)> {
+) -> Result<(Job, report::Report, Option<Repair>, Option<&'static str>)> {
     let settings = &plan.settings;
     let reading = Reading { window: window.widened(args.slack), ..Reading::default() };
     let open = |address| Inputs::open(std::slice::from_ref(address), &reading, settings);
     let mut inputs = [open(&addresses[0])?, open(&addresses[1])?];
+    let renaming = mapping::renaming(&args.map, &mut inputs)?;
+    inputs[1].rename(&renaming);
     let meaning = Meaning::new(settings.zone.clone(), inputs.iter().any(Inputs::conflates_empty));
     let guess = guess(args, &mut inputs, addresses)?;
-    let scope = Scope::new(&args.key, args.time.as_deref(), window, &args.sum, meaning, guess, &mut inputs)?;
-
-    let mut job = Job::open(plan.clone(), repair_to.into_iter().cloned().map(Into::into).collect())?;
+    let mut scope =
+        Scope::new(&args.key, args.time.as_deref(), window, &args.sum, meaning, guess, &mut inputs)?;
+    scope.filter =
+        args.filter.as_deref().map(|text| Condition::new("--filter", text, &settings.zone)).transpose()?;
+    // A table in a lake has no way to make a commit hang on its rows.
+    let is_in_place = |to: &Address| to.is_table() && to.folder().is_none() && to.id() == addresses[0].id();
+    let target = repair_to.filter(|_| !args.dry_run).map(|to| {
+        let engine = if is_in_place(to) { Engine::Mend } else { Engine::Deduplicate };
+        let mut target = Target::from(to.clone());
+        target.rules.engine = engine;
+        target
+    });
+    let mut job = Job::open(plan.clone(), target.into_iter().collect())?;
     let mut read = |side: usize| {
         let address = &addresses[side];
         let is_reread = may_reread && address.can_be_reread() && address.server().is_none();
@@ -201,14 +264,19 @@ fn check(
     let (mut tally, [ours, theirs]) =
         pair::run(&comparer, sides, [realtime_digests, offline_digests], settings)?;
 
-    let ours = fetch::run(&mut job, &realtime, realtime_rows, ours, &scope, &reading)?;
-    let theirs = fetch::run(&mut job, &offline, offline_rows, theirs, &scope, &reading)?;
-    let mut repair =
-        repair_to.map(|_| Repair::new(&comparer, sides, args.rowkey_separator.clone(), settings));
-    comparer.run([ours, theirs], &mut tally, repair.as_mut(), settings)?;
-    let mut report = comparer.report(tally, sides);
-    report.conclude(args.allow_empty, scope.meaning.doubt(), &mut job.stats);
-    Ok((job, report, repair))
+    let ours = fetch::run(&mut job, &realtime, realtime_rows, ours, &scope, &Renaming::default(), &reading)?;
+    let theirs = fetch::run(&mut job, &offline, offline_rows, theirs, &scope, &renaming, &reading)?;
+    let is_in_key = |column: &Column| args.key.iter().any(|name| same_name(name, column.name()));
+    let terms = |to| repair::Terms {
+        rowkey_separator: args.rowkey_separator.clone(),
+        shows_earlier_rows: is_in_place(to),
+        sequence: args.sequence.clone(),
+        spares_extra_rows: args.max_deletes.is_none()
+            && !scope.filter.iter().flat_map(Condition::columns).all(is_in_key),
+    };
+    let mut repair = repair_to.map(|to| Repair::new(&comparer, sides, terms(to), settings)).transpose()?;
+    comparer.run([ours, theirs], &mut tally, repair.as_mut(), round, settings)?;
+    Ok((job, comparer.report(tally, sides), repair, scope.meaning.doubt()))
 }
 
 fn guess(args: &Args, inputs: &mut [Inputs; 2], addresses: &[Address; 2]) -> Result<Guess> {

@@ -11,6 +11,7 @@ use rtdw::record::time::{Millis, Window};
 use rtdw::record::{
     Column, Finder, Kind, MAX_FIELDS, Names, Op, Padded, Record, Value, field, number, same_name,
 };
+use rtdw::sql::{Condition, ConditionState};
 use rtdw::state::frame;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -38,6 +39,7 @@ pub struct Scope {
     pub meaning: Meaning,
     pub columns: Columns,
     pub guess: Guess,
+    pub filter: Option<Condition>,
 }
 
 impl Scope {
@@ -68,6 +70,7 @@ impl Scope {
             meaning,
             columns: Columns::default(),
             guess,
+            filter: None,
         })
     }
 
@@ -142,7 +145,7 @@ pub enum Makes {
 }
 
 pub struct SideReader<'a> {
-    scope: &'a Scope,
+    pub scope: &'a Scope,
     makes: Makes,
     /// The key, then the sums, then the time.
     columns: Vec<Column>,
@@ -174,11 +177,15 @@ pub struct Rows {
     sort_key: Vec<u8>,
     page: Vec<u8>,
     totals_page: Vec<u8>,
+    filter: ConditionState,
 }
 
 impl Rows {
     /// Comes before each chunk.
-    pub fn clear(&mut self) {
+    pub fn begin(&mut self, chunk: &Chunk, scope: &Scope) {
+        if let Some(filter) = &scope.filter {
+            filter.begin(chunk, &mut self.filter);
+        }
         self.frames.clear();
         self.digests.clear();
         self.places = 0;
@@ -199,7 +206,7 @@ impl<'a> SideReader<'a> {
 
     #[inline]
     pub fn add(&self, record: &Record, index: u64, rows: &mut Rows) -> Result<()> {
-        let op = Op::of(record)?;
+        let mut op = Op::of(record)?;
         let scope = self.scope;
         rows.places = index + 1;
         if op == Op::Truncate {
@@ -213,6 +220,15 @@ impl<'a> SideReader<'a> {
         }
         let declared = if scope.key.is_empty() { rows.declared.of(record)? } else { None };
         let is_keyed = !scope.key.is_empty() || declared.is_some();
+        // A delete may have nothing but its key. A row that no longer passes takes its key's earlier one with it.
+        if let Some(filter) = scope.filter.as_ref().filter(|_| !(is_keyed && op.is_retraction()))
+            && !filter.holds(record, &mut rows.filter)?
+        {
+            if op == Op::Insert || !is_keyed {
+                return Ok(());
+            }
+            op = Op::Delete;
+        }
         write_sort_key(&mut rows.sort_key, |out| {
             for (number, &read_as) in scope.key_read_as.iter().enumerate() {
                 scope.meaning.encode(rows.finder.value(number, record), read_as, out);
@@ -316,12 +332,14 @@ impl Map for SideReader<'_> {
     type Part = Rows;
 
     fn map(&self, chunk: &Chunk, rows: &mut Rows, out: &mut Emitted) -> Result<()> {
-        rows.clear();
+        rows.begin(chunk, self.scope);
         rows.checksum = if self.makes == Makes::Digests { checksum(chunk)? } else { 0 };
         out.for_records(chunk, |record, piece, _| self.add(record, piece.index as u64, rows))
     }
 
     fn columns(&self) -> Vec<Column> {
-        self.columns[..self.columns.len() - usize::from(!self.scope.requires_time)].to_vec()
+        let named = &self.columns[..self.columns.len() - usize::from(!self.scope.requires_time)];
+        let filtered = self.scope.filter.iter().flat_map(Condition::columns);
+        named.iter().chain(filtered).cloned().collect()
     }
 }

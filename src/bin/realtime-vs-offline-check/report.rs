@@ -13,6 +13,8 @@ pub struct Report {
     pub is_match: bool,
     #[serde(flatten)]
     pub counts: Counts,
+    /// Under `--recheck`, the keys whose changes were on their way, and that are in none of the other counts.
+    pub changing: u64,
     pub hours: Vec<Hour>,
     pub columns: Vec<ColumnChanges>,
     pub sums: Vec<Sum>,
@@ -28,6 +30,8 @@ pub struct Report {
     pub note: Option<&'static str>,
     #[serde(skip)]
     pub offline_duplicates: u64,
+    #[serde(skip)]
+    pub unrepaired: u64,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]

@@ -17,6 +17,10 @@ pub struct Tally {
     /// By kind of finding.
     pub sampled: [usize; 4],
     pub offline_duplicates: u64,
+    /// The keys that differ for the moment, and are not counted.
+    pub changing: u64,
+    /// Those that are counted, and have changed too lately to be repaired.
+    pub unrepaired: u64,
 }
 
 impl Tally {

@@ -14,6 +14,9 @@ pub fn render(report: &Report) -> String {
     for (label, value) in report.facts() {
         text += &format!("  {label}: {}\n", excerpt(value));
     }
+    if report.changing > 0 {
+        text += &format!("  changing, and not compared: {}\n", rtdw::job::grouped(report.changing));
+    }
     report.sections().iter().fold(text, |text, section| text + &table(section))
 }
 

@@ -31,6 +31,9 @@ struct Args {
     #[arg(long)]
     full: bool,
 
+    /// Carry the job's state over to the edited script, and say what that keeps, rebuilds and cannot know
+    #[arg(long, requires = "job", conflicts_with_all = ["full", "unedited"])]
+    migrate: bool,
     /// Vouch that the script is the one that an older rtdw last ran this job with
     #[arg(long, requires = "job", conflicts_with = "full")]
     unedited: bool,
@@ -65,7 +68,10 @@ Examples:
     view-refresh sales.sql --job sales
   See the result in place of the script's sink:
     view-refresh sales.sql --final --output-format table
-  After editing the query:
+  After editing the query, see what can be kept, and keep it:
+    view-refresh sales.sql --job sales --migrate --explain
+    view-refresh sales.sql --job sales --migrate
+  Or compute it all again:
     view-refresh sales.sql --job sales --full
 
 With --job, the sinks get each change exactly once, wherever a run is killed.
@@ -85,6 +91,7 @@ fn run(args: Args) -> Result<Outcome> {
         is_final: args.is_final,
         is_full: args.full,
         is_unedited: args.unedited,
+        is_migrating: args.migrate,
         creates_in_lake: args.lake,
     };
     if args.output.is_given() || args.is_final {
@@ -98,6 +105,10 @@ fn run(args: Args) -> Result<Outcome> {
         notice::warn(warning);
     }
 
+    if args.explain && args.migrate {
+        _ = std::io::stdout().write_all(program.explain_migration()?.as_bytes());
+        return Ok(Outcome::Done);
+    }
     let mut explanation = program.explained();
     if args.explain {
         explanation += &program.explain()?;

@@ -1,7 +1,5 @@
 //! The jobs under `--home`, and the addresses that join them.
 
-use std::collections::HashSet;
-
 use anyhow::{Context, Result, ensure};
 use rtdw::io::{Address, Link, Place, Settings};
 use rtdw::job::{Product, Recipe, SavedJob};
@@ -21,8 +19,8 @@ pub struct Node {
     pub outputs: Vec<(Product, Address)>,
     /// Where the changes that it makes to tables show.
     pub changelogs: Vec<Address>,
-    /// The ids of the outputs that have had a commit.
-    written: HashSet<String>,
+    /// The outputs that have had a commit: also those of earlier runs, and its rejects.
+    pub written: Vec<Address>,
 }
 
 fn parse_all(texts: &[String]) -> Result<Vec<Address>> {
@@ -39,7 +37,7 @@ impl Node {
             lookups: Vec::new(),
             outputs: Vec::new(),
             changelogs: Vec::new(),
-            written: HashSet::new(),
+            written: Vec::new(),
         };
         if let Err(error) = node.parse_addresses() {
             node.saved.store_error = Some(format!("cannot read job {}: {error:#}", node.name()));
@@ -50,7 +48,7 @@ impl Node {
 
     fn parse_addresses(&mut self) -> Result<()> {
         let written = parse_all(&self.saved.written)?;
-        self.written = written.iter().map(Address::id).collect();
+        self.written.clone_from(&written);
         for product in &self.recipe.outputs {
             let named = Address::parse(&product.address)?;
             let routes: Vec<_> = written.iter().filter(|route| named.covers(route)).cloned().collect();
@@ -79,7 +77,8 @@ impl Node {
     }
 
     pub fn has_written(&self, address: &Address) -> bool {
-        self.written.contains(&address.id())
+        let id = address.id();
+        self.written.iter().any(|own| own.id() == id)
     }
 
     pub fn writes(&self, address: &Address) -> bool {

@@ -2,7 +2,10 @@
 //!
 //! `graph` knows the jobs and what joins them. Each subcommand stands on it, in a module of its own.
 
+mod drop;
 mod expire;
+mod folders;
+mod forget;
 mod graph;
 mod manual;
 mod report;
@@ -17,16 +20,20 @@ use anyhow::Result;
 use rtdw::cli::{self, Outcome};
 use rtdw::io::StdoutClosed;
 
-/// Shows, replays, expires and reports on a warehouse
+/// Shows, replays, expires, drops and reports on a warehouse
 #[derive(clap::Parser)]
 #[command(name = "warehouse-admin")]
 enum Args {
-    /// Show each job's position, lag, last success and last error, and each stream's and table's size
+    /// Show each job's position, backlog, pace and last error, and each stream's and table's size
     Status(status::Args),
     /// Take back what a job and those behind it wrote from a day on, so that their next runs replay it
     Rewind(rewind::Args),
     /// Drop old records, archives, versions and visitors
     Expire(expire::Args),
+    /// Remove jobs, streams or tables that nothing reads
+    Drop(drop::Args),
+    /// Remove a person's rows from all that the home holds
+    Forget(forget::Args),
     /// Write one page with the marts' charts, the jobs, their freshness and the last checks
     Report(report::Args),
     /// Print a shell's completions for every binary
@@ -44,6 +51,9 @@ Examples:
     warehouse-admin rewind ods --from 2026-01-01
   Keep a week of streams and a year of archives:
     warehouse-admin expire --streams 7d --archives 365d
+  See what would go with a person, or with a job and its stream:
+    warehouse-admin forget --where email=ann@example.com --dry-run
+    warehouse-admin drop ods stream:ods --dry-run
   A page for people:
     warehouse-admin report --html report.html
 ";
@@ -57,6 +67,8 @@ fn run(args: Args) -> Result<Outcome> {
         Args::Status(args) => status::run(args),
         Args::Rewind(args) => rewind::run(args),
         Args::Expire(args) => expire::run(args),
+        Args::Drop(args) => drop::run(args),
+        Args::Forget(args) => forget::run(args),
         Args::Report(args) => report::run(args),
         Args::Completions(args) => manual::completions(args),
         Args::Man(args) => manual::man(args),

@@ -11,7 +11,9 @@ use super::piece::{Piece, unreadable, utf8};
 use crate::bad;
 use crate::format::{Format, Options, RawColumn, Retyper, Retyping, cdc};
 use crate::record::schema::Schemas;
+use crate::record::time::{Millis, Period};
 use crate::record::{Folder, MAX_RECORD_BYTES, Record, Scanner};
+use crate::record::{Renamer, Renaming};
 
 #[derive(Debug, Default)]
 pub enum Layout {
@@ -80,6 +82,9 @@ pub struct Chunk {
     pub source_schemas: Schemas,
     /// The input's `?types=`.
     pub retyping: Option<Arc<Retyping>>,
+    pub renaming: Option<Arc<Renaming>>,
+    /// Only the records that fall into all of these count.
+    pub periods: Vec<Arc<Period>>,
     pub(super) block: Option<Block>,
     /// Only the first `len` bytes count. The rest stay, so that a refill need not zero them again.
     pub(super) buffer: Vec<u8>,
@@ -161,6 +166,8 @@ impl Chunk {
         self.overlong = None;
         self.block = None;
         self.retyping = None;
+        self.renaming = None;
+        self.periods.clear();
         self.source_schemas = origin.schemas.clone();
         self.origin = origin.clone();
     }
@@ -168,7 +175,28 @@ impl Chunk {
     /// The schemas that its records have once they are decoded.
     pub fn schemas(&self) -> Schemas {
         let given = self.given_schemas();
-        self.retyping.as_ref().map_or_else(|| given.clone(), |retyping| retyping.apply_to(given))
+        let typed = self.retyping.as_ref().map_or_else(|| given.clone(), |retyping| retyping.apply_to(given));
+        match &self.renaming {
+            Some(renaming) => typed.map(|schema| renaming.apply_to(schema)),
+            None => typed,
+        }
+    }
+
+    /// Whether `record`, which stands at `piece` or was made of it, falls into the chunk's periods.
+    #[inline(never)]
+    pub fn counts(&self, record: &Record, piece: &Piece) -> Result<bool> {
+        for period in &self.periods {
+            if !period.holds(record, || self.message_time(piece))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn message_time(&self, piece: &Piece) -> Option<Millis> {
+        let times = &self.partition.as_ref()?.times;
+        let behind = times.partition_point(|(offset, _)| *offset <= piece.line);
+        Some(times.get(behind.checked_sub(1)?)?.1)
     }
 
     /// The namespaces that the tables of its change messages are in, once its records have been read.
@@ -185,7 +213,8 @@ impl Chunk {
 
     /// Its rows, if they are columnar and their records would be just those rows.
     pub(crate) fn plain_block(&self) -> Option<&Block> {
-        self.block.as_ref().filter(|block| self.retyping.is_none() && !self.is_reread && block.is_plain())
+        let is_as_read = self.retyping.is_none() && self.renaming.is_none() && self.periods.is_empty();
+        self.block.as_ref().filter(|block| is_as_read && block.is_plain())
     }
 
     /// Bytes that change whenever its records do.
@@ -333,10 +362,12 @@ pub struct Decoder {
     scanner: Scanner,
     row: Row,
     retyper: Retyper,
+    renamer: Renamer,
 }
 
 impl Decoder {
-    /// The record at `piece`, or `None` for a row with nothing in it. `text` is `chunk.text()`.
+    /// The record at `piece`, or `None` for a row with nothing in it or outside the chunk's periods.
+    /// `text` is `chunk.text()`.
     #[inline(always)]
     pub fn decode<'a>(
         &'a mut self,
@@ -356,6 +387,12 @@ impl Decoder {
             // It gets a copy, and gives one, so that the usual record can stay in registers.
             record =
                 self.retyper.retype(&record.below(folders), retyping, chunk.given_schemas())?.below(folders);
+        }
+        if !chunk.periods.is_empty() && !chunk.counts(&record.below(folders), piece)? {
+            return Ok(None);
+        }
+        if let Some(renaming) = &chunk.renaming {
+            record = self.renamer.rename(record, renaming);
         }
         Ok(Some(record))
     }

@@ -10,6 +10,7 @@ pub mod alias;
 mod folder;
 mod mistyped;
 pub mod partitions;
+mod period;
 mod scheme;
 mod server;
 pub mod template;
@@ -22,6 +23,7 @@ pub use abilities::{Abilities, Holds};
 use anyhow::{Context, Result, ensure};
 pub use folder::TableFolder;
 use percent_encoding::{AsciiSet, CONTROLS};
+pub use period::{PeriodOptions, is_day};
 pub use scheme::{Scheme, list as list_schemes, register_schemes};
 pub use server::Server;
 
@@ -57,6 +59,7 @@ pub struct Address {
     pub keep: Option<Millis>,
     /// Lets a job go on although records that it had not read have expired.
     pub skip_expired: bool,
+    pub period: PeriodOptions,
     options: String,
 }
 
@@ -111,7 +114,15 @@ impl Address {
 
     pub fn of(place: Place) -> Address {
         let (format, partitions, options) = Default::default();
-        Address { place, format, partitions, keep: None, skip_expired: false, options }
+        Address {
+            place,
+            format,
+            partitions,
+            keep: None,
+            skip_expired: false,
+            period: PeriodOptions::default(),
+            options,
+        }
     }
 
     /// The same address with one more option.
@@ -146,16 +157,20 @@ impl Address {
             folder.options.insert(name.into_owned(), value.to_owned());
             return Ok(());
         }
+        let has_events = self.is_stream() || self.is_files();
         match name {
             "keep" if self.is_stream() || self.is_table() => self.keep = Some(parse_duration(value)?),
             "expired" if self.is_stream() => {
                 ensure!(value == "skip", "expected expired=skip");
                 self.skip_expired = true;
             }
+            "from" if has_events => self.period.from = Some(value.to_owned()),
+            "until" if has_events => self.period.until = Some(value.to_owned()),
+            "time" if has_events => self.period.time = Some(value.to_owned()),
             "partitions" if self.is_files() => self.partitions = Partitions::parse(value)?,
             _ => ensure!(
                 self.format.set(name, value)?,
-                "unknown here; {}formats take {}, a directory partitions, a stream keep and expired, a table keep",
+                "unknown here; {}formats take {}, a directory partitions, a stream keep and expired, either from, until and time, a table keep",
                 self.server().map_or(String::new(), |server| {
                     format!("this server takes {}; ", server.option_names().collect::<Vec<_>>().join(", "))
                 }),

@@ -126,6 +126,14 @@ impl Server {
         Ok(true)
     }
 
+    /// Text from which [`Server::parse_whole`] makes it again, but for a password.
+    pub(crate) fn saved_whole(&self) -> String {
+        let encode = |text| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC);
+        let options: Vec<_> =
+            self.options.iter().map(|(name, value)| format!("{name}={}", encode(value))).collect();
+        format!("{}?{}", self.with_user(), options.join("&"))
+    }
+
     pub(super) fn option_names(&self) -> impl Iterator<Item = &'static str> {
         self.scheme.options.iter().copied().chain(SHARED_OPTIONS)
     }

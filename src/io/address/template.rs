@@ -58,6 +58,20 @@ impl Address {
         glob::Pattern::new(&pattern).is_ok_and(|pattern| pattern.matches(&other.id()))
     }
 
+    /// The `_db` and `_table` for which this template gives `route`, as far as it has them.
+    pub fn table_in(&self, route: &Address) -> Vec<(&'static str, String)> {
+        let pattern = regex::escape(&self.name()).replacen(&regex::escape(DB), "(?<_db>.+?)", 1).replacen(
+            &regex::escape(TABLE),
+            "(?<_table>.+)",
+            1,
+        );
+        let name = route.name();
+        let found =
+            regex::Regex::new(&format!("^{pattern}$")).ok().and_then(|pattern| pattern.captures(&name));
+        let part = |field| Some((field, found.as_ref()?.name(field)?.as_str().to_owned()));
+        [field::DB, field::TABLE].into_iter().filter_map(part).collect()
+    }
+
     pub fn for_table(&self, db: &str, table: &str) -> Address {
         let is_ascii = self.abilities().needs_ascii_names;
         let name = fill(&self.name(), db, table, is_ascii);

@@ -135,6 +135,9 @@ pub struct Meta {
     pub key_bytes: usize,
     /// Some writer reads before it writes, so all must.
     pub is_merged: bool,
+    /// The same, but only while a repair is under way.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_mending: bool,
     pub versioned: bool,
     pub keep_ms: Millis,
 }
@@ -150,6 +153,7 @@ impl Default for Meta {
             has_null_key: false,
             key_bytes: 0,
             is_merged: false,
+            is_mending: false,
             versioned: false,
             keep_ms: DEFAULT_KEEP,
         }

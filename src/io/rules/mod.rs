@@ -31,6 +31,9 @@ pub enum Engine {
     /// Like `Deduplicate`, but two different inserts of one key are an error.
     #[value(skip)]
     Unique,
+    /// Like `Deduplicate`, but a change counts only if the stored row is the one that it takes back, or none for an insert.
+    #[value(skip)]
+    Mend,
 }
 
 /// What publishing needs. It is saved with the staged changes, so that they merge as they were meant to.
@@ -73,7 +76,7 @@ pub struct Rules {
 impl Rules {
     /// Whether each record is a whole row, and not a part to be merged into one.
     pub fn replaces_rows(&self) -> bool {
-        matches!(self.engine, Engine::Deduplicate | Engine::FirstRow | Engine::Unique)
+        matches!(self.engine, Engine::Deduplicate | Engine::FirstRow | Engine::Unique | Engine::Mend)
     }
 
     /// The schemas of the rows that records of `schemas` are merged into.

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 pub use source::end_position;
-pub use stock::Stock;
+pub use stock::{Line, Stock};
 
 use super::{Address, Epoch, NamedSource, Place, Reading, Settings, Sink, System, Target, Writer};
 use crate::format::Format;

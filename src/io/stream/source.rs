@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::schemas::KnownSchemas;
 use super::{Head, SEGMENT, Segment, Stream, segment_key};
 use crate::format::{Chunk, Splitter};
-use crate::io::expired_start;
 use crate::io::{Address, Place, Reading, Settings, Sign, Source, Step, Watcher};
+use crate::io::{expired_since, expired_start};
 use crate::notice;
 use crate::record::schema::Schemas;
 use crate::record::time::Millis;
@@ -88,6 +88,9 @@ impl StreamSource {
             "{}",
             expired_start(address)
         );
+        let lost_until = head.as_ref().and_then(Head::lost_until);
+        let has_gap = lost_until.zip(reading.needs_since).is_some_and(|(lost, since)| lost >= since);
+        ensure!(!has_gap || saved.is_some(), expired_since(address));
         if head.is_none() {
             let missing = format!("{} does not exist in {}", stream.name, settings.home.display());
             ensure!(

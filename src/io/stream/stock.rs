@@ -29,8 +29,25 @@ pub struct Holding {
     end: u64,
 }
 
-/// Decides for a line, given the id of the job that wrote it, whether it is to go.
-pub type Judge<'a> = dyn FnMut(Option<&str>, &[u8]) -> Result<bool> + 'a;
+/// One record of a stream.
+pub struct Line<'a> {
+    /// The id of the job that wrote it.
+    pub writer: Option<&'a str>,
+    /// The number of its segment, and its own there.
+    pub place: (u64, u64),
+    pub bytes: &'a mut [u8],
+}
+
+/// Decides whether a line is to go. One that stays it may change, though not in length.
+pub type Judge<'a> = dyn FnMut(Line) -> Result<bool> + 'a;
+
+/// What a judge has made of a segment.
+#[derive(Default)]
+struct Sifted {
+    gone: u64,
+    kept: u64,
+    is_changed: bool,
+}
 
 impl Stock {
     pub fn open(name: &str, settings: &Settings) -> Result<Option<Stock>> {
@@ -51,6 +68,11 @@ impl Stock {
         dated_segments(&self.manifest.read()?, time::now())
     }
 
+    /// The name of a job other than `job` that has records here.
+    pub(crate) fn other_writer(&self, job: &str) -> Result<Option<String>> {
+        Ok(self.segments()?.into_iter().filter_map(|dated| dated.segment.job).find(|name| name != job))
+    }
+
     /// Fails if the file of a segment is missing or has another size.
     pub fn verify(&self) -> Result<()> {
         self.manifest.verify_up_to(u64::MAX)?;
@@ -68,8 +90,12 @@ impl Stock {
     /// The oldest segments, up to the first that was appended at `time` or later, or that a reader at
     /// one of `positions` has yet to finish.
     pub fn holding_before(&self, time: Millis, readers: &[Positions]) -> Result<Holding> {
-        let next = |positions: &Positions| super::source::next_segment(positions.get(&self.stream.name));
-        let unread = readers.iter().map(next).collect::<Result<Vec<_>>>()?.into_iter().min();
+        let unread = readers
+            .iter()
+            .map(|positions| self.first_unread(positions))
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .min();
         let now = time::now();
         let mut holding = Holding::default();
         for Dated { number, segment, date_ms } in self.segments()? {
@@ -86,14 +112,20 @@ impl Stock {
         Ok(holding)
     }
 
+    /// The first segment that a reader at `positions` has not finished.
+    pub fn first_unread(&self, positions: &Positions) -> Result<u64> {
+        super::source::next_segment(positions.get(&self.stream.name))
+    }
+
     pub fn drop_oldest(&self, holding: &Holding) -> Result<()> {
         self.drop_before(holding.end)
     }
 
     /// How many records `judge` wants gone.
     pub fn count(&self, judge: &mut Judge) -> Result<u64> {
-        let count =
-            |Dated { number, segment, .. }| Ok(self.sift(number, &segment, judge, &mut std::io::sink())?.0);
+        let count = |Dated { number, segment, .. }| {
+            Ok(self.sift(number, &segment, judge, &mut std::io::sink())?.gone)
+        };
         self.segments()?.into_iter().map(count).sum()
     }
 
@@ -101,8 +133,9 @@ impl Stock {
     pub fn blank(&self, judge: &mut Judge) -> Result<()> {
         let staged = self.stream.dir.join("_blanking");
         for Dated { number, segment, .. } in self.segments()? {
-            let (gone, rows) = self.sift(number, &segment, judge, &mut std::io::sink())?;
-            if gone > 0 {
+            let Sifted { kept: rows, is_changed, .. } =
+                self.sift(number, &segment, judge, &mut std::io::sink())?;
+            if is_changed {
                 let mut out = BufWriter::new(File::create(&staged).at("create", &staged)?);
                 self.sift(number, &segment, judge, &mut out)?;
                 out.flush().and_then(|()| out.get_ref().sync_data()).at("write", &staged)?;
@@ -119,38 +152,38 @@ impl Stock {
         Ok(())
     }
 
-    /// Writes the segment as it is to be. Counts the records that go, and those that stay.
-    fn sift(
-        &self,
-        number: u64,
-        segment: &Segment,
-        judge: &mut Judge,
-        out: &mut dyn Write,
-    ) -> Result<(u64, u64)> {
+    /// Writes the segment as it is to be.
+    fn sift(&self, number: u64, segment: &Segment, judge: &mut Judge, out: &mut dyn Write) -> Result<Sifted> {
         if let Some(damage) = self.stream.damage_of(number, segment)? {
             bail!("{damage}; restore it from a backup, or let it expire");
         }
         let path = self.stream.segment_path(number);
         let mut lines = BufReader::new(File::open(&path).at("open", &path)?);
         let mut line = Vec::new();
-        let mut gone = 0;
-        let mut kept = 0;
+        let mut before = Vec::new();
+        let mut sifted = Sifted::default();
         for at in 1.. {
             line.clear();
             let Some(len) = lines.read_until(b'\n', &mut line).at("read", &path)?.checked_sub(1) else {
                 break;
             };
             if !line.trim_ascii().is_empty() {
-                let goes = judge(segment.job_id.as_deref(), &line[..len]);
+                before.clone_from(&line);
+                let goes = judge(Line {
+                    writer: segment.job_id.as_deref(),
+                    place: (number, at),
+                    bytes: &mut line[..len],
+                });
                 if goes.map_err(|error| error.context(format!("{}:{at}", path.display())))? {
                     line[..len].fill(b' ');
-                    gone += 1;
+                    sifted.gone += 1;
                 } else {
-                    kept += 1;
+                    sifted.kept += 1;
                 }
+                sifted.is_changed |= line != before;
             }
             out.write_all(&line).at("write beside", &path)?;
         }
-        Ok((gone, kept))
+        Ok(sifted)
     }
 }

@@ -10,6 +10,7 @@ use super::rules::time_of_number;
 use super::{Engine, Rules, timing};
 use crate::bad;
 use crate::format::Shape;
+use crate::record::Scanner;
 use crate::record::key::{self, DeclaredKey, Rowkey};
 use crate::record::number::Decimal;
 use crate::record::time::{Millis, NotATime, Zone};
@@ -62,6 +63,16 @@ impl<'a> Change<'a> {
         });
         record
     }
+}
+
+/// The `_db` and `_table` of a stored row, or of a TRUNCATE. Both are empty if it names none.
+pub fn source_of(row: &[u8], scanner: &mut Scanner) -> Result<[String; 2]> {
+    if row.is_empty() {
+        return Ok(Default::default());
+    }
+    let record = scanner.scan_bytes(row)?;
+    Ok([field::DB, field::TABLE]
+        .map(|name| record.metadata(name).and_then(Value::text).unwrap_or_default().into_owned()))
 }
 
 /// The key columns of a table. All rows share them, except that `_by` lets each grouping have its own.
@@ -140,7 +151,14 @@ impl Changes {
         };
         if self.checked.0 != columns {
             let table_key = self.table_key.get_or_init(|| table_key_of(columns).to_vec());
-            require_key(&self.table_name, table_key, columns).map_err(|error| bad!("{error}"))?;
+            require_key(&self.table_name, table_key, columns).map_err(|error| {
+    if record.metadata(field::TABLE).is_none() {
+        return bad!("{error}");
+    }
+    bad!(
+        "{error}. If the source's primary key has changed, read the table again with binlog-to-kafka --resnapshot: into a mirror after warehouse-admin drop, or else into a new table, under a new --job and the new --key"
+    )
+})?;
             self.checked = (columns.to_vec(), key::names_json(columns));
         }
         Ok(declared.is_some_and(|declared| declared == columns))
@@ -218,7 +236,14 @@ impl Shape for Changes {
         if !op.is_row() {
             if op == Op::Truncate {
                 let effective = self.effective(record, op).unwrap_or(ALWAYS);
-                frame::write(out, b"", |out| Change::write_head(op, effective, None, out));
+                frame::write(out, b"", |out| {
+                    Change::write_head(op, effective, None, out);
+                    if record.metadata(field::TABLE).is_some() {
+                        Object::write(out, |row| {
+                            row.record_where(record, |name| matches!(name, field::DB | field::TABLE))
+                        });
+                    }
+                });
             }
             return Ok(());
         }
@@ -240,7 +265,9 @@ impl Shape for Changes {
         }
         let effective = self.effective(record, op)?;
         let sequence = self.sequence(record)?;
-        if effective != ALWAYS && !matches!(self.rules.engine, Engine::Deduplicate | Engine::Unique) {
+        if effective != ALWAYS
+            && !matches!(self.rules.engine, Engine::Deduplicate | Engine::Unique | Engine::Mend)
+        {
             return Err(bad!(
                 "the record is a version, with _effective_from, and versions need --merge deduplicate"
             ));

@@ -83,8 +83,10 @@ impl Changelog {
     }
 
     /// Queues what became of one row. `place` is the merge, and the change's place in its input.
-    pub fn queue(&self, txn: &mut Txn, place: [u64; 2], lines: &[u8]) -> Result<()> {
-        txn.put(&[&self.queue[..], &place[0].to_be_bytes(), &place[1].to_be_bytes()].concat(), lines)
+    pub fn queue(&self, txn: &mut Txn, place: &[u64], lines: &[u8]) -> Result<()> {
+        let mut key = self.queue.clone();
+        key.extend(place.iter().flat_map(|number| number.to_be_bytes()));
+        txn.put(&key, lines)
     }
 
     pub fn is_delivered(&self, view: &impl View) -> Result<bool> {

@@ -21,7 +21,7 @@ pub fn schedule(txn: &mut Txn, version_key: &[u8], since: Millis) -> Result<()> 
 }
 
 /// A key's prefix and time come before the version that it names.
-const VERSION_AT: usize = 9;
+pub(super) const VERSION_AT: usize = 9;
 
 /// The first key of the schedule, and its time.
 fn next_scheduled(view: &impl View) -> Result<Option<(Vec<u8>, Millis)>> {

@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 use std::sync::Once;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, bail};
 
@@ -138,6 +140,10 @@ impl Merging {
             (Engine::PartialUpdate, Op::Delete) => delete_columns(held, change),
             (Engine::PartialUpdate, _) => self.combine(held, change),
             (Engine::FirstRow, op) if op.is_retraction() || (held_row.is_some() && !is_late) => Ok(held),
+            (Engine::Mend, op) if !is_as_expected(held_row, op, before.unwrap_or(change))? => {
+                WAS_OVERTAKEN.store(true, Relaxed);
+                Ok(None)
+            }
             (Engine::Deduplicate, _) if is_late => Ok(held),
             (Engine::Unique, Op::Insert) if held_row.is_some_and(|row| row != change.row) => {
                 bail!(
@@ -200,6 +206,25 @@ impl Merging {
         }
         Ok(Some(merged))
     }
+}
+
+static WAS_OVERTAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Whether a repair of this process has left a row alone, because that had changed since it was read.
+pub fn repair_was_overtaken() -> bool {
+    WAS_OVERTAKEN.load(Relaxed)
+}
+
+/// Whether the row that is `held` is the one that a repair has seen, which `earlier` takes back.
+fn is_as_expected(held: Option<&[u8]>, op: Op, earlier: Change) -> Result<bool> {
+    let Some(held) = held else { return Ok(op == Op::Insert) };
+    let held = Row::of(Some(held))?;
+    let mut scanner = Scanner::default();
+    let is_same = |(name, seen): (&str, Value)| {
+        let now = held.names.find(name, 0).and_then(|at| held.values[at].value().text());
+        field::is_metadata(name) || now == seen.text()
+    };
+    Ok(op != Op::Insert && scanner.scan_bytes(earlier.row)?.fields().all(is_same))
 }
 
 /// A delete under partial update takes the columns that are not newer than it, and the row if none is.

@@ -11,6 +11,7 @@ mod entry;
 mod expiry;
 mod first_load;
 mod follow;
+mod forget;
 mod merge;
 mod publish;
 pub mod remote;
@@ -22,6 +23,8 @@ mod timing;
 
 use anyhow::{Result, ensure};
 pub use embedded::{Table, TableSnapshot};
+pub use forget::Finding;
+pub use merge::repair_was_overtaken;
 pub use remote::{Answers, Cache, Caching, Entry, Found, Ledger, Lookup, RemoteSource};
 pub use sink::TableSink;
 pub use source::TableSource;

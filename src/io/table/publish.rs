@@ -7,8 +7,10 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::change::source_of;
 use super::change::{ALWAYS, Change};
 use super::changelog::{Changelog, TRUNCATE_LINE, write_difference};
+use super::embedded::decode;
 use super::embedded::{Meta, in_force, ordered_time, prefix, split_version_key, version_key};
 use super::entry::{Entry, Order, State, Stored};
 use super::merge::Revision;
@@ -163,7 +165,7 @@ impl<'a> Merger<'a> {
                     changes.advance()?;
                     count += 1;
                 }
-                None if change.op == Op::Truncate => self.truncate(txn, change.effective, place)?,
+                None if change.op == Op::Truncate => self.truncate(txn, change, place)?,
                 None => self.merge(txn, row_key(&key), None, placed)?,
             }
         }
@@ -217,7 +219,7 @@ impl<'a> Merger<'a> {
             let mut lines = Vec::new();
             write_difference(old_row, new_row, &mut lines);
             for changelog in &self.changelogs {
-                changelog.queue(txn, [self.meta.merges, place], &lines)?;
+                changelog.queue(txn, &[self.meta.merges, place], &lines)?;
             }
         }
         if let Some(withdrawn) = withdrawn {
@@ -266,28 +268,58 @@ impl<'a> Merger<'a> {
         txn.append(&self.version_key, &self.encoded)
     }
 
-    /// Empties the table. One with versions keeps its past, and has every row deleted from then on.
-    fn truncate(&mut self, txn: &mut Txn, named: Millis, place: u64) -> Result<()> {
-        for changelog in &self.changelogs {
-            changelog.queue(txn, [self.meta.merges, place], TRUNCATE_LINE)?;
+    /// Whether the table has a row of another source table than `source`.
+    fn has_other_source(&mut self, txn: &Txn, source: &[String; 2]) -> Result<bool> {
+        for pair in txn.scan(&[prefix::ROW], b"")? {
+            let own = source_of(decode(txn, pair?.1)?.row, &mut self.scanner)?;
+            if !own[1].is_empty() && own != *source {
+                return Ok(true);
+            }
         }
-        let effective = self.effective(named);
-        if effective == ALWAYS {
+        Ok(false)
+    }
+
+    /// Empties the table, or takes out one source's rows where it has others too. One with versions keeps its past,
+    /// and has the rows deleted from then on.
+    fn truncate(&mut self, txn: &mut Txn, change: Change, place: u64) -> Result<()> {
+        let source = source_of(change.row, &mut self.scanner)?;
+        let is_partial = !source[1].is_empty() && self.has_other_source(txn, &source)?;
+        for changelog in self.changelogs.iter().filter(|_| !is_partial) {
+            changelog.queue(txn, &[self.meta.merges, place], TRUNCATE_LINE)?;
+        }
+        let effective = self.effective(change.effective);
+        if effective == ALWAYS && !is_partial {
             return txn.delete_range(&[prefix::ROW], &[prefix::ROW + 1]);
         }
         self.encoded.clear();
-        let order = Order { happened: Some(timing::start_of_second(effective)), ..Order::default() };
+        let happened = (effective != ALWAYS).then(|| timing::start_of_second(effective));
+        let order = Order { happened, ..Order::default() };
         Entry::without_row(State::Deleted, order).encode(self.now, &mut self.encoded)?;
         let mut from = Vec::new();
+        let mut count = 0;
         while let Some((key, _)) = txn.first(&[prefix::ROW], &from)? {
             let row_key = split_version_key(&key).0;
+            from = [row_key, &[0xff; 9]].concat();
             self.version_key = [row_key, &ordered_time(effective)].concat();
-            if in_force(txn, &self.version_key)?.is_some_and(|(_, Stored { state, .. })| state == State::Live)
-            {
+            let live = in_force(txn, &self.version_key)?.filter(|(_, stored)| stored.state == State::Live);
+            let Some((_, Stored { row, .. })) = live else { continue };
+            if is_partial {
+                if source_of(row, &mut self.scanner)? != source {
+                    continue;
+                }
+                let mut line = Vec::new();
+                write_difference(Some(row), None, &mut line);
+                count += 1;
+                for changelog in &self.changelogs {
+                    changelog.queue(txn, &[self.meta.merges, place, count], &line)?;
+                }
+            }
+            if effective == ALWAYS {
+                txn.delete(&self.version_key)?;
+            } else {
                 self.put(txn)?;
                 expiry::schedule(txn, &self.version_key, self.now.max(effective))?;
             }
-            from = [row_key, &[0xff; 9]].concat();
         }
         Ok(())
     }

@@ -20,7 +20,14 @@ pub struct StagedSchemas {
     by_key: BTreeMap<Vec<u8>, Schema>,
     /// Those of the last batch, which the next mostly has too.
     last: Schemas,
-    empties_table: bool,
+    /// The sources that it has a TRUNCATE of. One without a name stands for all.
+    truncated: Vec<[String; 2]>,
+}
+
+fn is_truncated(schema: &Schema, truncated: &[[String; 2]]) -> bool {
+    truncated.iter().any(|[db, table]| {
+        table.is_empty() || schema.table.is_empty() || (schema.db == *db && schema.table == *table)
+    })
 }
 
 fn key_of(schema: &Schema) -> Vec<u8> {
@@ -41,16 +48,15 @@ fn succeeding(old: &Schema, new: &Schema, replaces_rows: bool) -> Schema {
 
 impl StagedSchemas {
     /// `replaces_rows` says that a record is a whole row, and not a part to be merged into one.
-    pub fn note(&mut self, schemas: &Schemas, has_truncate: bool, replaces_rows: bool) {
-        if has_truncate {
-            *self = StagedSchemas { empties_table: true, ..StagedSchemas::default() };
-        }
-        if *schemas == self.last {
+    pub fn note(&mut self, schemas: &Schemas, truncated: &[[String; 2]], replaces_rows: bool) {
+        if truncated.is_empty() && *schemas == self.last {
             return;
         }
+        self.by_key.retain(|_, schema| !is_truncated(schema, truncated));
+        self.truncated.extend_from_slice(truncated);
         self.last = schemas.clone();
         for schema in schemas.iter() {
-            let earlier = self.by_key.get(&key_of(schema)).filter(|_| !has_truncate);
+            let earlier = self.by_key.get(&key_of(schema)).filter(|_| !is_truncated(schema, truncated));
             let schema =
                 earlier.map_or_else(|| Schema::clone(schema), |old| succeeding(old, schema, replaces_rows));
             self.by_key.insert(key_of(&schema), schema);
@@ -62,7 +68,7 @@ impl StagedSchemas {
         let changed = |view: &dyn Fn(&[u8]) -> Result<Option<Schema>>| {
             let mut changed = Vec::new();
             for (key, new) in &self.by_key {
-                let old = view(key)?.filter(|_| !self.empties_table);
+                let old = view(key)?.filter(|old| !is_truncated(old, &self.truncated));
                 let schema =
                     old.as_ref().map_or_else(|| new.clone(), |old| succeeding(old, new, replaces_rows));
                 if old.as_ref() != Some(&schema) {
@@ -72,14 +78,14 @@ impl StagedSchemas {
             anyhow::Ok(changed)
         };
         let snapshot = table.store.read()?;
-        let clears = self.empties_table && snapshot.first(&[prefix::SCHEMA], b"")?.is_some();
+        let clears = !self.truncated.is_empty() && snapshot.first(&[prefix::SCHEMA], b"")?.is_some();
         if !clears && changed(&|key| snapshot.json(key))?.is_empty() {
             return Ok(());
         }
         drop(snapshot);
         table.store.update(|txn| {
-            if self.empties_table {
-                txn.delete_range(&[prefix::SCHEMA], &[prefix::SCHEMA + 1])?;
+            for old in all_stored(txn)?.iter().filter(|old| is_truncated(old, &self.truncated)) {
+                txn.delete(&key_of(old))?;
             }
             for (key, schema) in changed(&|key| txn.json(key))? {
                 txn.put_json(key, &schema)?;
@@ -96,11 +102,17 @@ impl TableSnapshot {
     }
 }
 
-pub(super) fn stored_schema(view: &impl View, table_name: &str, meta: &Meta) -> Result<Option<Schema>> {
+/// One for each origin and source table.
+pub(super) fn all_stored(view: &impl View) -> Result<Vec<Schema>> {
     let mut all = Vec::new();
     for pair in view.scan(&[prefix::SCHEMA], b"")? {
         all.push(serde_json::from_slice::<Schema>(pair?.1).map_err(|error| view.damaged(&error))?);
     }
+    Ok(all)
+}
+
+pub(super) fn stored_schema(view: &impl View, table_name: &str, meta: &Meta) -> Result<Option<Schema>> {
+    let all = all_stored(view)?;
     let key = meta.key.clone().filter(|key| key[0] != field::BY).unwrap_or_default();
     Ok(all.into_iter().collect::<Schemas>().merged().map(|schema| Schema {
         origin: table_name.to_owned(),

@@ -6,18 +6,21 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::change::source_of;
 use super::change::{Change, Changes, TableKey, require_key};
 use super::changelog::Changelog;
 use super::embedded::{Meta, prefix};
 use super::publish::{Progress, Publication, job_key};
 use super::rules::Merging;
 use super::runs::{NamedChanges, RunWriter, Runs, UNKNOWN_NAMES};
+use super::schemas;
 use super::schemas::StagedSchemas;
 use super::{Rules, Table, expiry};
 use crate::format::Batch;
 use crate::io::staging::Staging;
 use crate::io::{Address, Epoch, Pending, Place, Settings, Sink, Stock, Writer};
 use crate::record::Op;
+use crate::record::Scanner;
 use crate::state::durable::{self, At};
 use crate::state::{Upkeep, View, frame};
 
@@ -162,9 +165,13 @@ impl Sink for TableSink {
     }
 
     fn stage(&mut self, batch: &Batch) -> Result<()> {
-        let has_truncate = frame::iter(batch.bytes()).any(|(_, change)| change[0] == Op::Truncate as u8);
+        let mut truncated = Vec::new();
+        for (_, named) in frame::iter(batch.bytes()).filter(|(_, change)| change[0] == Op::Truncate as u8) {
+            let change = Change::decode(&named[..named.len() - size_of_val(&UNKNOWN_NAMES)])?;
+            truncated.push(source_of(change.row, &mut Scanner::default())?);
+        }
         let schemas = self.rules.merged_schemas(batch.schemas());
-        self.staged_schemas.note(&schemas, has_truncate, self.rules.replaces_rows());
+        self.staged_schemas.note(&schemas, &truncated, self.rules.replaces_rows());
         self.staged()?.extend(batch.bytes())
     }
 
@@ -225,6 +232,17 @@ impl Sink for TableSink {
             Some(other) if other != *id => Ok(last_epoch_of(&other, &snapshot)? > 0),
             _ => Ok(false),
         }
+    }
+
+    fn truncates_by_table(&self) -> bool {
+        self.rules.replaces_rows()
+    }
+
+    fn source_tables(&self) -> Result<Vec<String>> {
+        let named = schemas::all_stored(&self.table.store.read()?)?
+            .into_iter()
+            .filter(|schema| !schema.table.is_empty());
+        Ok(named.map(|schema| format!("{}.{}", schema.db, schema.table)).collect())
     }
 
     fn is_loading(&self) -> bool {

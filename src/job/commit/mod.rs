@@ -70,6 +70,7 @@ impl Job {
         self.outbox.checkpoint.positions = positions;
         self.outbox.checkpoint.seen_columns.extend(pipeline.columns.seen());
         self.write(MAIN, |out| pipeline.fold.emit(out))?;
+        pipeline.fold.report(&mut self.stats);
         // Without a job the commit saves nothing, and the fold's memory must still be freed.
         if self.outbox.writer == Writer::Following {
             self.state()?.update(|txn| pipeline.fold.save(txn))?;
@@ -84,6 +85,7 @@ impl Job {
         checkpoint.signature = self.plan.signature.clone();
         checkpoint.zone = self.plan.settings.zone.describe();
         checkpoint.recipe = Some(self.plan.recipe.clone());
+        checkpoint.totals = self.earlier_totals.with(&self.stats);
         let replay = checkpoint.replay.take().filter(|_| !self.has_caught_up);
         checkpoint.replay = replay.map(|replay| Replay { stage: Stage::Begun, ..replay });
     }

@@ -15,8 +15,19 @@ use crate::bad;
 use crate::format::Batch;
 use crate::io::rules::FirstLoad;
 use crate::io::{Address, Pending, Place, Settings, Sink, Target, Writer, refusals};
+use crate::io::{Claim, Offsets};
 use crate::record::schema::Schemas;
 use crate::state::{Store, Txn, crash};
+
+/// Whether a job may go on over outputs that are ahead of it, and how.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Restore {
+    /// Whether the tool has `--restored`.
+    pub is_offered: bool,
+    pub is_asked_for: bool,
+    /// Whether the job writes only how its result has changed, so that to run again is not enough.
+    pub needs_rewrite: bool,
+}
 
 /// The output that a map or fold writes to.
 pub const MAIN: usize = 0;
@@ -35,6 +46,7 @@ pub struct Outbox {
     pub(super) job: Option<(String, String)>,
     /// Whether the job began this run without a commit, and has not yet said that an output holds older ones.
     pub(super) may_have_lost_state: bool,
+    pub(super) restore: Restore,
     /// Whether the main output is a template, whose records go through the `router`.
     is_routed: bool,
     router: Option<Router>,
@@ -51,6 +63,7 @@ impl Outbox {
             is_stale: false,
             job: None,
             may_have_lost_state: false,
+            restore: Restore::default(),
             is_routed: false,
             router: None,
         }
@@ -81,7 +94,15 @@ impl Outbox {
         for id in self.checkpoint.outputs.keys().cloned().collect::<Vec<_>>() {
             let written = self.checkpoint.outputs.get_mut(&id).expect("it was just listed");
             let (epoch, Some(pending)) = (written.epoch, written.pending.take()) else { continue };
-            self.with_saved_sink(&id, settings, |sink| sink.publish(epoch, &pending))?;
+            let is_restored = self.restore.is_asked_for;
+            self.with_saved_sink(&id, settings, |sink| {
+                // The backup was taken before that commit was known to be published.
+                if is_restored && sink.last_epoch()? > Some(epoch) {
+                    Ok(())
+                } else {
+                    sink.publish(epoch, &pending)
+                }
+            })?;
             self.is_stale = true;
         }
         for (_, sink) in &mut self.sinks {
@@ -232,6 +253,10 @@ impl Outbox {
         &self.sinks[output].0.address
     }
 
+    pub(super) fn target(&self, output: usize) -> &Target {
+        &self.sinks[output].0
+    }
+
     pub fn is_loading(&self) -> bool {
         self.sinks.iter().any(|(_, sink)| sink.is_loading())
     }
@@ -299,7 +324,7 @@ impl Outbox {
     pub(super) fn note_sealed(&mut self, number: usize, pending: Option<Pending>) {
         let Target { address, rules, .. } = &self.sinks[number].0;
         let written =
-            Written { address: address.saved(), epoch: self.checkpoint.epoch, pending, is_lost: false };
+            Written { address: address.saved(), epoch: self.checkpoint.epoch, pending, ..Written::default() };
         self.checkpoint.outputs.insert(address.id(), written);
         if let Some(until) = rules.first_load.until() {
             self.checkpoint.first_loads.insert(address.id(), until);
@@ -350,6 +375,17 @@ impl Outbox {
         self.is_stale = true;
         crash::point("published");
         Ok(())
+    }
+
+    /// Moves the offsets that the main output keeps for the copies of a job, in a commit without records.
+    pub(super) fn move_offsets(&mut self, group: &str, to: Offsets) -> Result<()> {
+        let from = self.sink_mut(MAIN).offsets(group, &Vec::from_iter(to.keys().cloned()))?;
+        let claim = Claim { group: group.to_owned(), from, to, membership: Box::new(()) };
+        self.checkpoint.epoch += 1;
+        let epoch = self.checkpoint.epoch;
+        self.publish_with(MAIN, |sink| sink.publish_claimed(epoch, None, &claim))?;
+        self.note_sealed(MAIN, None);
+        self.save()
     }
 
     /// Drops all that was staged or sealed since the checkpoint `before`.

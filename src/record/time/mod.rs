@@ -4,6 +4,7 @@
 //! whole run agrees on which day it falls in. A date that can be read in two ways is refused, never guessed.
 
 mod future;
+mod period;
 mod written;
 
 use anyhow::{Context, Result, anyhow};
@@ -11,6 +12,7 @@ pub use future::{DEFAULT_MAX_FUTURE, FarAhead};
 use jiff::Timestamp;
 use jiff::civil::{self, DateTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+pub use period::{CLOCK_SKEW, EVENT_TIME_FIELDS, Period};
 
 use super::Padded;
 use super::{Value, excerpt};

@@ -62,8 +62,15 @@ pub fn answer(name: &str, query: &str, to: Address, plan: job::Plan) -> Result<(
     }
     script.last()?.sink.style = style;
     let plan_by = |_| unreachable!("only a job has an earlier plan");
-    refresh::Run { plan, is_full: false, is_final: false, is_unedited: false, plan_by: &plan_by }
-        .all(&mut script)
+    refresh::Run {
+        plan,
+        is_full: false,
+        is_final: false,
+        is_unedited: false,
+        is_migrating: false,
+        plan_by: &plan_by,
+    }
+    .all(&mut script)
 }
 
 /// Even a column that nothing uses takes room in every row. So a plain file keeps only those that `mentions` names.

@@ -6,7 +6,9 @@
 use anyhow::Result;
 
 use crate::bad;
+use crate::format::Chunk;
 use crate::record::schema::Schema;
+use crate::record::time::Zone;
 use crate::record::{Column, Kind, Record, excerpt, same_name};
 use crate::sql::plan::expr::Expr;
 use crate::sql::plan::{Field, standalone};
@@ -157,5 +159,31 @@ impl Formula {
             row.push(self.reader.read(value, ty).ok_or_else(misfit)?);
         }
         Ok((expr.value(row).map_err(|error| bad!("{error:#}"))?.into_owned(), expr))
+    }
+}
+
+/// A SQL condition on single records, for a tool that does not write them.
+pub struct Condition(Formula);
+
+/// What one thread keeps for a condition.
+#[derive(Default)]
+pub struct ConditionState(Bindings);
+
+impl Condition {
+    pub fn new(flag: &'static str, text: &str, zone: &Zone) -> Result<Condition> {
+        Formula::new(flag, text, true, &Settings::new(zone.clone())).map(Condition)
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        &self.0.columns
+    }
+
+    /// Must come before the records of each chunk.
+    pub fn begin(&self, chunk: &Chunk, state: &mut ConditionState) {
+        self.0.begin(chunk.schemas().merged().as_ref(), &mut state.0);
+    }
+
+    pub fn holds(&self, record: &Record, state: &mut ConditionState) -> Result<bool> {
+        Ok(self.0.value(record, &mut state.0)?.0.is_true())
     }
 }

@@ -9,6 +9,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use formula::{Bindings, Formula};
+pub use formula::{Condition, ConditionState};
 
 use super::settings::Settings;
 use super::value::json;

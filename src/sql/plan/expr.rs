@@ -161,6 +161,11 @@ impl Expr {
         !self.has(&|kind| matches!(kind, Kind::Column(at) if !range.contains(at)))
     }
 
+    /// The places of the columns that it reads.
+    pub fn columns(&self) -> Vec<usize> {
+        self.as_column().into_iter().chain(self.args.iter().flat_map(Expr::columns)).collect()
+    }
+
     pub fn mark_columns(&self, used: &mut [bool]) {
         if let Some(at) = self.as_column() {
             used[at] = true;

@@ -197,7 +197,12 @@ impl<'a> Binder<'a> {
         fields.extend(calls.iter().map(|call| Field::new("", call.ty.clone())));
         let row_of_none = calls.iter().map(Aggregate::of_no_rows).collect();
         self.plan = Plan {
-            op: Op::Aggregate(Aggregation { keys: grouped_by, calls, closing: closing.clone() }),
+            op: Op::Aggregate(Aggregation {
+                keys: grouped_by,
+                calls,
+                closing: closing.clone(),
+                meets_unknowns: false,
+            }),
             inputs: vec![plan],
             fields,
             at,

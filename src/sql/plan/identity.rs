@@ -38,12 +38,12 @@ impl fmt::Display for Identity {
     }
 }
 
-fn tag(text: &str) -> Identity {
+pub(super) fn tag(text: &str) -> Identity {
     Identity(xxh3_128(text.as_bytes()))
 }
 
 impl Identity {
-    fn and(self, part: Identity) -> Identity {
+    pub(super) fn and(self, part: Identity) -> Identity {
         Identity(xxh3_128([self.0.to_be_bytes(), part.0.to_be_bytes()].as_flattened()))
     }
 
@@ -51,23 +51,24 @@ impl Identity {
         self.and(tag(text))
     }
 
-    fn number(self, number: impl Into<i128>) -> Identity {
+    pub(super) fn number(self, number: impl Into<i128>) -> Identity {
         self.and(Identity(number.into() as u128))
     }
 
-    fn place(self, at: usize) -> Identity {
+    pub(super) fn place(self, at: usize) -> Identity {
         self.number(at as u64)
     }
 
-    fn list(self, parts: impl IntoIterator<Item = Identity>) -> Identity {
+    pub(super) fn list(self, parts: impl IntoIterator<Item = Identity>) -> Identity {
         self.and(parts.into_iter().fold(tag("list"), Identity::and))
     }
 }
 
 /// Which rows a plan gives, and what each of their columns holds.
-struct Lineage {
-    rows: Identity,
-    columns: Vec<Identity>,
+#[derive(Clone)]
+pub struct Lineage {
+    pub rows: Identity,
+    pub columns: Vec<Identity>,
 }
 
 /// The identities of one query and of its operators.
@@ -118,7 +119,7 @@ fn layout(plan: &Plan, lineage: &Lineage) -> Identity {
     lineage.rows.list(columns.map(|(column, field)| column.and(of_type(&field.ty))))
 }
 
-fn of_plan(plan: &Plan, inputs: &[Lineage]) -> Lineage {
+pub(super) fn of_plan(plan: &Plan, inputs: &[Lineage]) -> Lineage {
     let (input_rows, columns) = match inputs.first() {
         Some(input) => (input.rows, &input.columns[..]),
         None => (tag("no input"), &[][..]),
@@ -189,7 +190,7 @@ fn of_plan(plan: &Plan, inputs: &[Lineage]) -> Lineage {
 
 /// A table is known by its name, under which the job keeps its position. Its options are not part of it: a new
 /// password or a moved folder gives the same rows.
-fn of_table(table: &Table) -> Lineage {
+pub(super) fn of_table(table: &Table) -> Lineage {
     let stored = |(column, field): (&crate::sql::syntax::ast::Column, &super::Field)| match &column.source {
         ColumnSource::Physical(_) => tag("field").text(&column.name).and(of_type(&field.ty)),
         ColumnSource::Metadata(_, key, _) => tag("metadata").text(key).and(of_type(&field.ty)),
@@ -241,7 +242,7 @@ fn of_window(window: &Window) -> Identity {
     shape.number(window.offset).number(window.is_zoned).number(window.is_processing)
 }
 
-fn of_aggregation(aggregation: &Aggregation, columns: &[Identity]) -> Identity {
+pub(super) fn of_aggregation(aggregation: &Aggregation, columns: &[Identity]) -> Identity {
     let closing = aggregation.closing.iter().map(|closing| {
         let bounds = closing.keys.map(|key| key.map_or(tag("none"), |at| tag("key").place(at)));
         let window = of_window(&closing.window).list(bounds).number(closing.is_sliced);
@@ -253,7 +254,7 @@ fn of_aggregation(aggregation: &Aggregation, columns: &[Identity]) -> Identity {
         .list(closing)
 }
 
-fn of_aggregate(call: &Aggregate, columns: &[Identity]) -> Identity {
+pub(super) fn of_aggregate(call: &Aggregate, columns: &[Identity]) -> Identity {
     let function = match &call.function {
         Function::Count => tag("count"),
         Function::Sum => tag("sum"),
@@ -278,7 +279,7 @@ fn of_aggregate(call: &Aggregate, columns: &[Identity]) -> Identity {
 }
 
 /// Both sides may have the same lineage, so their `width` columns go by place.
-fn of_join(join: &Join, width: usize) -> Identity {
+pub(super) fn of_join(join: &Join, width: usize) -> Identity {
     let columns: Vec<_> = (0..width).map(|at| tag("column").place(at)).collect();
     let kind = match join.kind {
         Joining::Pairs(JoinKind::Inner) => "inner join",
@@ -316,7 +317,7 @@ fn of_numbering(numbering: Numbering) -> Identity {
     })
 }
 
-fn of_rank(rank: &Rank, columns: &[Identity]) -> Identity {
+pub(super) fn of_rank(rank: &Rank, columns: &[Identity]) -> Identity {
     of_numbering(rank.numbering)
         .list(all_typed(&rank.partition, columns))
         .list(of_order(&rank.order, columns))
@@ -382,7 +383,7 @@ fn of_recognize(recognize: &Recognize, columns: &[Identity]) -> Identity {
         .number(recognize.is_running)
 }
 
-fn all_typed(values: &[Expr], columns: &[Identity]) -> impl Iterator<Item = Identity> {
+pub(super) fn all_typed(values: &[Expr], columns: &[Identity]) -> impl Iterator<Item = Identity> {
     values.iter().map(|value| typed(value, columns))
 }
 

@@ -21,6 +21,7 @@ mod grouping;
 pub mod identity;
 mod insert;
 mod join_order;
+pub mod lineage;
 mod optimize;
 mod order;
 pub mod over;
@@ -158,6 +159,8 @@ pub struct Aggregation {
     pub keys: Vec<Expr>,
     pub calls: Vec<Aggregate>,
     pub closing: Option<Closing>,
+    /// Whether `--migrate` has left unknown values in the job. Only a run sets it.
+    pub meets_unknowns: bool,
 }
 
 /// Groups that a window's end closes.

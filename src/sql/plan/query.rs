@@ -52,7 +52,7 @@ impl Plan {
         let at = self.at;
         let fields = self.fields.iter().map(|field| Field { role: Role::Plain, ..field.clone() }).collect();
         Plan {
-            op: Op::Aggregate(Aggregation { keys, calls: Vec::new(), closing: None }),
+            op: Op::Aggregate(Aggregation { keys, calls: Vec::new(), closing: None, meets_unknowns: false }),
             inputs: vec![self],
             fields,
             at,

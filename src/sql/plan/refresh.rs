@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::catalog::Table;
 use super::{Field, Op, Plan, Rank};
+use crate::format::Format;
 use crate::io::rules::Engine;
 use crate::sql::connect::{Flow, ID, Input, Sink, Style};
 use crate::sql::settings::Settings;
@@ -60,6 +61,20 @@ impl Refresh {
     /// Whether it only writes constants, once.
     pub fn is_one_off(&self) -> bool {
         self.sources().is_empty() && !self.plan.nodes().iter().any(|plan| plan.has_state())
+    }
+
+    /// Whether it makes its rows of one row at a time, and so keeps no state of its own.
+    pub fn only_maps(&self) -> bool {
+        let is_timed = |plan: &Plan| matches!(plan.op, Op::Watermark | Op::Window { .. });
+        !self.is_one_off() && self.plan.nodes().into_iter().all(|plan| !plan.has_state() && !is_timed(plan))
+    }
+
+    /// Whether it passes a stream's changes on to another stream. To keep those would be to keep the whole stream.
+    pub fn only_passes_on(&self) -> bool {
+        let is_own_stream = self.sink.target.as_ref().is_some_and(|target| {
+            target.address.is_stream() && target.address.format.format.unwrap_or_default() == Format::Jsonl
+        });
+        is_own_stream && self.only_maps() && self.sink.style == Style::Changes
     }
 
     /// Whether its sink must have a key, and neither it nor the query gives one.

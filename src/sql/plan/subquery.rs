@@ -156,7 +156,7 @@ impl Binder<'_> {
         let calls = vec![Aggregate::of(Function::Min, value, ty), Aggregate::count_of_rows()];
         let types = keys.iter().map(|key| &key.ty).chain(calls.iter().map(|call| &call.ty));
         let fields = types.map(|ty| Field::new("", ty.clone())).collect();
-        let op = Op::Aggregate(Aggregation { keys, calls, closing: None });
+        let op = Op::Aggregate(Aggregation { keys, calls, closing: None, meets_unknowns: false });
         let counted = Plan { op, inputs: vec![inner], fields, at };
 
         let conditions = joined(&links, self.plan.fields.len());

@@ -1,6 +1,5 @@
 //! The fold that the driver runs: it feeds the operators, and saves their state with each commit.
 
-use std::any::Any;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -9,10 +8,14 @@ use rayon::prelude::*;
 
 use super::build::{self, Built, Constants};
 use super::feed::Feed;
+use super::feed::Progress;
 use super::graph::{self, Context, Flow, Node};
 use super::manifest::Manifest;
+use super::migration::seeds::Seeds;
 use super::mode::Mode;
+use super::occasion::Occasion;
 use super::operators::Sink;
+use super::queries::{Edit, Query};
 use super::state::{self, Spaces, State};
 use super::workers::{Part, Workers};
 use super::{queries, shards};
@@ -36,6 +39,7 @@ pub struct Engine {
     constants: Vec<Constants>,
     /// The sinks of queries, in the order of their nodes.
     sinks: Vec<u32>,
+    seeds: Option<Seeds>,
     manifest: Manifest,
     spaces: Spaces,
     mode: Mode,
@@ -55,22 +59,43 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(
-        refreshes: &[&Refresh],
-        store: Store,
+        queries: Vec<Query>,
+        store: &Store,
         mut manifest: Manifest,
         mode: Mode,
+        occasion: &Occasion,
         settings: &Settings,
     ) -> Result<(Engine, Workers)> {
         let mut is_due = mode.restarts || manifest.replaced.is_some() || manifest.needs_import();
-        let queries = queries::admit(refreshes, mode, &mut manifest)?;
+        is_due |= std::mem::take(&mut manifest.has_forgotten)
+            || occasion.migration.is_some()
+            || !occasion.ahead.is_empty();
+        let refreshes: Vec<_> = queries.iter().map(|query| query.refresh).collect();
+        let edit = match &occasion.migration {
+            Some(migration) => Edit::Migrated(&migration.reread),
+            None if occasion.rewound.is_some() => Edit::OfMappings,
+            None => Edit::Refused { can_recompute: !occasion.is_cut_short },
+        };
+        let queries = queries::admit(queries, mode, &edit, &mut manifest)?;
+        if matches!(occasion.rewound, Some(None)) {
+            manifest.tables.clear();
+        }
+        if occasion.migration.is_some() {
+            manifest.tables.values_mut().for_each(Progress::doubt_what_was_seen);
+        }
+        for (table, &truncates) in &occasion.truncates {
+            manifest.tables.insert(table.clone(), Progress::behind(truncates));
+        }
         is_due |= queries.iter().any(|query| !query.has_run);
         is_due |= queries::note_options(&queries, &mut manifest)?;
-        let spaces = Spaces::open(&store, settings.budget().keyed_state())?;
+        let spaces = Spaces::open(store, settings.budget().keyed_state())?;
         if manifest.needs_import() {
-            state::import(&store, &spaces)?;
+            state::import(store, &spaces)?;
         }
-        let Built { nodes, reads, constants, sinks } =
-            build::build(&queries, mode, &mut manifest, &spaces, settings)?;
+        let layout = manifest.layout.clone();
+        let Built { nodes, reads, constants, sinks, seeds } =
+            build::build(&queries, mode, occasion, &mut manifest, &spaces, settings)?;
+        is_due |= manifest.layout != layout;
 
         let mut feeds = Vec::new();
         let mut workers = Workers::default();
@@ -116,6 +141,7 @@ impl Engine {
             feeds,
             constants,
             sinks,
+            seeds,
             manifest,
             spaces,
             mode,
@@ -131,6 +157,12 @@ impl Engine {
     ) -> Result<()> {
         let flow = &mut Flow { nodes: &mut self.nodes, context: &self.context, output };
         if !std::mem::replace(&mut self.has_started, true) {
+            for sink in Engine::sinks(flow.nodes) {
+                sink.start(flow.output)?;
+            }
+            if let Some(seeds) = self.seeds.take() {
+                seeds.sow(flow)?;
+            }
             for feed in &mut self.feeds {
                 feed.watermark().map_or(Ok(()), |watermark| feed.advance(watermark, flow))?;
             }
@@ -166,7 +198,7 @@ impl Engine {
     }
 
     fn sinks(nodes: &mut [Node]) -> impl Iterator<Item = &mut Sink> {
-        nodes.iter_mut().filter_map(|node| (&mut *node.operator as &mut dyn Any).downcast_mut())
+        nodes.iter_mut().filter_map(Sink::of)
     }
 
     /// Writes the result that `--final` asks for.
@@ -300,7 +332,10 @@ impl Fold<Part> for Engine {
     }
 
     fn report(&self, stats: &mut Stats) {
-        stats.set("late", self.context.late.load(Relaxed));
+        stats.late = self.context.late.load(Relaxed);
+        stats.watermark_ms =
+            self.feeds.iter().filter_map(|feed| feed.watermark_ms(&self.settings.zone)).min();
+        stats.set("late", stats.late);
         stats.set("unmatched_retractions", self.context.unmatched.load(Relaxed));
         stats.set("expired_keys", self.expired);
     }

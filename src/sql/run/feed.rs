@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::decode::{Decoded, Decoder};
@@ -16,9 +16,11 @@ use super::rows::Slice;
 use super::screen::{Screen, Seen};
 use super::workers::Part;
 use crate::notice;
+use crate::record::time::Zone;
 use crate::record::time::{self, Millis};
 use crate::sql::connect;
 use crate::sql::value::codec;
+use crate::sql::value::{self, Type};
 
 /// What a job keeps of a table.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -35,6 +37,26 @@ pub struct Progress {
     seen: Seen,
 }
 
+impl Progress {
+    /// For a table that is read from its start, and counts only behind so many TRUNCATEs.
+    pub fn behind(truncates: u64) -> Progress {
+        let mut progress = Progress::default();
+        progress.seen.begin();
+        progress.seen.truncates_ahead = truncates;
+        progress
+    }
+
+    /// Whether the last row was a `-U`, which waits as it was decoded.
+    pub fn is_within_update(&self) -> bool {
+        self.held.is_some()
+    }
+
+    /// Hears that the rows have columns now which nobody has watched so far, or that some were taken away.
+    pub fn doubt_what_was_seen(&mut self) {
+        self.seen.is_complete = false;
+    }
+}
+
 pub struct Feed {
     pub name: String,
     pub readers: Vec<Port>,
@@ -42,6 +64,8 @@ pub struct Feed {
     /// The column of event time, unless no row is ever to be late.
     pub time: Option<usize>,
     is_upsert: bool,
+    /// Whether its event time is an instant, and not a clock's.
+    is_zoned: bool,
     /// Whether every row is an insert that the screen lets through.
     may_have_passages: bool,
     /// Whether a query reads the watermark, and so must hear of each move.
@@ -54,7 +78,9 @@ pub struct Feed {
 impl Feed {
     pub fn new(read: &Read, decoder: &Decoder, progress: Progress, is_bounded: bool) -> Result<Feed> {
         let mut seen = progress.seen.clone();
-        seen.is_complete |= !progress.has_rows;
+        if !progress.has_rows && seen.truncates_ahead == 0 {
+            seen.begin();
+        }
         // Format 1 knew of an open update only by the row that it held.
         seen.open_updates = seen.open_updates.max(progress.held.is_some().into());
         Ok(Feed {
@@ -68,8 +94,9 @@ impl Feed {
                 && read.time_uses.contains(&TimeUse::None),
             tells_each_move: read.time_uses.contains(&TimeUse::Value),
             idle_timeout: decoder.idle_timeout,
+            is_zoned: decoder.time.is_some_and(|at| matches!(read.table.fields[at].ty, Type::Instant(_))),
+            screen: Screen::new(read, decoder, seen, progress.has_rows, is_bounded)?,
             progress,
-            screen: Screen::new(read, decoder, seen, is_bounded)?,
         })
     }
 
@@ -115,6 +142,15 @@ impl Feed {
         self.progress.watermark
     }
 
+    /// The watermark as an instant, for people.
+    pub fn watermark_ms(&self, zone: &Zone) -> Option<Millis> {
+        let watermark = self.watermark().filter(|&time| self.time.is_some() && time < i64::MAX)?;
+        Some(
+            if self.is_zoned { watermark } else { value::time::to_instant(watermark, zone) }
+                / value::time::MILLI,
+        )
+    }
+
     pub fn advance(&mut self, watermark: i64, to: &mut Flow) -> Result<()> {
         self.progress.watermark =
             self.progress.watermark.max(Some(watermark).filter(|&time| time > i64::MIN));
@@ -141,6 +177,7 @@ impl Feed {
 
     /// Hears that there are no more rows for now. Only then are all of a topic's partitions known.
     pub fn catch_up(&mut self, to: &mut Flow) -> Result<()> {
+        self.screen.catch_up()?;
         self.progress.has_caught_up = true;
         self.least(None, time::now()).map_or(Ok(()), |watermark| self.advance(watermark, to))
     }
@@ -198,11 +235,6 @@ impl Feed {
         let mut own = self.progress.partitions.get(name).map_or(i64::MIN, |partition| partition.0);
         for (at, (row, weight)) in rows.all().iter().enumerate() {
             if weight == 0 && !self.is_upsert {
-                ensure!(
-                    !self.progress.has_rows,
-                    "{} was truncated, and its rows cannot be taken back; run with --full, or read it by a PRIMARY KEY as upserts",
-                    self.name
-                );
                 start = at + 1;
             }
             self.progress.has_rows |= weight > 0;

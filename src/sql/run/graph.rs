@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
+use anyhow::bail;
 
 use super::inbox::Inbox;
 use super::matches::Matches;
@@ -27,6 +28,11 @@ pub trait Operator: Any + Send {
     /// Gives the changes that it has been gathering. That happens before each commit, and at the input's end.
     fn flush(&mut self, _out: &mut Out) -> Result<()> {
         Ok(())
+    }
+
+    /// Gives its whole result once more, if it is a GROUP BY. `--migrate` asks no other.
+    fn give_all(&mut self, _out: &mut Out) -> Result<()> {
+        bail!("internal error: this operator cannot give its result again")
     }
 
     /// All its state.

@@ -6,11 +6,12 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::feed::Progress;
+use super::layout::Layout;
 use crate::sql::settings::PLAN_VERSION;
 use crate::state::{Store, Txn, View};
 
 /// The format of the manifest, of the identities in it, and of the operators' state.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 const KEY: &[u8] = b"m";
 
 /// Format 1 has no such field.
@@ -48,6 +49,10 @@ pub struct Manifest {
     pub discarded: BTreeSet<String>,
     /// Each sink that has been written to, with its `_key` if its result is kept.
     pub sinks: BTreeMap<u32, Option<String>>,
+    /// Formats before 4 have none.
+    pub layout: Option<Layout>,
+    /// Whether `forget` has taken rows out of the state, so that what was computed from them is to be computed again.
+    pub has_forgotten: bool,
 }
 
 impl Manifest {
@@ -83,6 +88,21 @@ impl Manifest {
         self.spaces.clear();
         self.tables.clear();
         self.options.clear();
+    }
+
+    /// The same, but it goes on in all tables but those that are `reread`. The operators are to take over their state.
+    pub fn migrate(&mut self, reread: &BTreeSet<String>) {
+        let mut tables = std::mem::take(&mut self.tables);
+        let mut options = std::mem::take(&mut self.options);
+        tables.retain(|name, _| !reread.contains(name));
+        options.retain(|name, _| !reread.contains(name));
+        self.restart();
+        self.tables = tables;
+        self.options = options;
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.fingerprint.is_some()
     }
 
     /// Whether the operators' state may still be in the store itself, where formats 1 and 2 had it.

@@ -4,11 +4,9 @@
 //! A passage is a copy of those operators. Whatever goes wrong in it is forgotten, and the rows take the usual way,
 //! where it shows again.
 
-use std::any::Any;
-
 use anyhow::Result;
 
-use super::graph::{Flow, Mapper, Node, Port};
+use super::graph::{Flow, Mapper, Port};
 use super::operators::{Drafter, Sink};
 use super::rows::Rows;
 use crate::sql::value::Datum;
@@ -28,10 +26,6 @@ pub struct Passage {
     pub is_written: bool,
 }
 
-fn sink_of(node: &mut Node) -> Option<&mut Sink> {
-    (&mut *node.operator as &mut dyn Any).downcast_mut()
-}
-
 impl Passage {
     /// `None` if the rows that go to `reader` cannot take one.
     pub fn from(reader: Port, flow: &mut Flow) -> Option<Passage> {
@@ -45,7 +39,7 @@ impl Passage {
             });
             node += 1 + parent.node;
         }
-        let drafter = sink_of(&mut flow.nodes[node])?.drafter(flow.output)?;
+        let drafter = Sink::of(&mut flow.nodes[node])?.drafter(flow.output)?;
         Some(Passage { steps, sink: node, drafter, is_written: false })
     }
 
@@ -61,7 +55,7 @@ impl Passage {
         for step in &mut self.steps {
             flow.nodes[step.node].operator.learn_from(&mut *step.mapper)?;
         }
-        sink_of(&mut flow.nodes[self.sink]).expect("it was one before").stage(&mut self.drafter, flow.output)
+        Sink::of(&mut flow.nodes[self.sink]).expect("it was one before").stage(&mut self.drafter, flow.output)
     }
 }
 

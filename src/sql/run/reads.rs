@@ -58,11 +58,13 @@ pub fn of<'a>(refreshes: impl IntoIterator<Item = &'a Refresh>) -> Result<Vec<Re
     Ok(reads)
 }
 
+pub fn decoders(refreshes: &[&Refresh]) -> Result<Vec<Decoder>> {
+    of(refreshes.iter().copied())?.iter().map(Read::decoder).collect()
+}
+
 /// Refuses what a run of these queries would refuse before it opens anything.
 pub fn check(refreshes: &[&Refresh]) -> Result<()> {
-    for read in of(refreshes.iter().copied())? {
-        read.decoder()?;
-    }
+    decoders(refreshes)?;
     for refresh in refreshes {
         for plan in refresh.plan.nodes() {
             if let Op::Lookup(lookup) = &plan.op {

@@ -8,15 +8,19 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
+use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::Reloaded;
 use super::bare::{self, blank};
 use super::decode::{Decoded, Decoder};
 use super::reads::{Read, TimeUse};
 use crate::format::{self, Chunk, Format, Piece};
 use crate::job::Emitted;
+use crate::job::{MergedTables, Ruling};
 use crate::notice;
+use crate::record::excerpt;
 use crate::record::time::Zone;
 use crate::record::{Op, Record, field};
 use crate::sql::connect::{Flow, Input};
@@ -37,6 +41,17 @@ pub struct Seen {
     bare_rows: bare::Tally,
     /// Whether those are of all the rows that the job has read. Format 1 did not note them.
     pub is_complete: bool,
+    merged_tables: MergedTables,
+    /// While a table is read from its start: the TRUNCATEs that are still to come. The rows before them do not count.
+    pub truncates_ahead: u64,
+}
+
+impl Seen {
+    /// For a table of which nothing has been read.
+    pub fn begin(&mut self) {
+        self.is_complete = true;
+        self.merged_tables = MergedTables::none();
+    }
 }
 
 /// A column that the queries use, and whether an added row has had each kind of [`bare::Blank`] in it.
@@ -56,6 +71,7 @@ pub struct Screen {
     table: Arc<Table>,
     seen: Seen,
     flow: Flow,
+    has_rows: bool,
     is_upsert: bool,
     is_lenient: bool,
     /// Whether its records are messages of Canal, Debezium or Maxwell.
@@ -76,7 +92,13 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new(read: &Read, decoder: &Decoder, seen: Seen, is_bounded: bool) -> Result<Screen> {
+    pub fn new(
+        read: &Read,
+        decoder: &Decoder,
+        seen: Seen,
+        has_rows: bool,
+        is_bounded: bool,
+    ) -> Result<Screen> {
         let table = &read.table;
         let source = table.source(&read.settings)?;
         let watch = |at: usize| Watched {
@@ -106,6 +128,7 @@ impl Screen {
             warned: BTreeSet::new(),
             records: format::Decoder::default(),
             seen,
+            has_rows,
         })
     }
 
@@ -119,6 +142,16 @@ impl Screen {
         seen
     }
 
+    /// Hears that there are no more rows for now.
+    pub fn catch_up(&self) -> Result<()> {
+        ensure!(
+            self.seen.truncates_ahead == 0,
+            "a TRUNCATE has left {} since this run counted them; run with --full again",
+            self.table.name
+        );
+        Ok(())
+    }
+
     /// Whether a watermark, in microseconds, is too far ahead to be believed.
     #[inline]
     pub fn is_far_ahead(&self, watermark: i64) -> bool {
@@ -128,7 +161,15 @@ impl Screen {
     /// Takes the rows that must not go on out of `part`.
     pub fn check(&mut self, chunk: &Chunk, part: &mut Decoded, out: &mut Emitted) -> Result<()> {
         let mut dropped = Vec::new();
+        let rulings = self.seen.merged_tables.judge(&part.sightings);
         for (at, ((row, _), (op, piece))) in part.rows.all().iter().zip(&part.origins).enumerate() {
+            if (*op == Op::Truncate || self.seen.truncates_ahead > 0)
+                && !self.passes_truncate(*op, &rulings, chunk, piece, out)?
+            {
+                dropped.push(at);
+                continue;
+            }
+            self.has_rows |= op.is_row();
             let mut verdict = self.check_change(*op, row, chunk, piece)?;
             if let (Verdict::Keep, Some(watermark)) = (&verdict, part.watermarks.get_mut(at))
                 && self.is_far_ahead(*watermark)
@@ -150,6 +191,37 @@ impl Screen {
             remove_rows(part, &dropped);
         }
         Ok(())
+    }
+
+    /// Whether a TRUNCATE goes on, or a row that comes before one which is known to follow.
+    #[cold]
+    fn passes_truncate(
+        &mut self,
+        op: Op,
+        rulings: &[(usize, Ruling)],
+        chunk: &Chunk,
+        piece: &Piece,
+        out: &mut Emitted,
+    ) -> Result<bool> {
+        if self.seen.truncates_ahead > 0 {
+            self.seen.truncates_ahead -= u64::from(op == Op::Truncate);
+            return Ok(false);
+        }
+        match rulings.iter().find(|(index, _)| *index == piece.index) {
+            Some((_, Ruling::Refused(cause))) => out.reject(piece.clone(), cause.clone()),
+            Some((_, Ruling::Foreign)) => {}
+            None if self.is_upsert || !self.has_rows => return Ok(true),
+            None => {
+                let record = self.records.decode(chunk, None, piece)?;
+                let cause = record.and_then(|record| record.metadata(field::CAUSE)?.text());
+                bail!(Reloaded {
+                    table: self.table.name.clone(),
+                    cause: cause.map(|cause| excerpt(&*cause)),
+                    place: format!("{}:{}", chunk.origin.name, piece.line),
+                });
+            }
+        }
+        Ok(false)
     }
 
     #[inline]

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use super::occasion::Occasion;
 use super::workers::Workers;
 use crate::format::Chunk;
 use crate::io::table::Table;
@@ -112,7 +113,13 @@ impl Part {
 
 impl Sources {
     /// `restarts` reads every table from its start.
-    pub fn open(workers: &Workers, reading: Reading, restarts: bool, settings: &Settings) -> Result<Inputs> {
+    pub fn open(
+        workers: &Workers,
+        reading: Reading,
+        restarts: bool,
+        occasion: &Occasion,
+        settings: &Settings,
+    ) -> Result<Inputs> {
         let saved = reading.resume.as_ref().and_then(|positions| positions.get(TABLES));
         let mut saved: BTreeMap<String, Positions> =
             saved.map(BTreeMap::deserialize).transpose()?.unwrap_or_default();
@@ -134,8 +141,16 @@ impl Sources {
             let position = saved.remove(name);
             // A table that is new to the job starts where its options say.
             let began_at_oldest = reading.began_at_oldest && position.is_some();
-            let reading = Reading { began_at_oldest, ..reading.clone() };
-            let part = Part::open(name, source.input, position.filter(|_| !restarts), &reading, &settings);
+            // What came before a TRUNCATE is not needed.
+            let needs_start = reading.needs_start && !occasion.truncates.contains_key(name);
+            let reading = Reading { began_at_oldest, needs_start, ..reading.clone() };
+            let part = Part::open(
+                name,
+                source.input,
+                position.filter(|_| !restarts && !occasion.rereads(name)),
+                &reading,
+                &settings,
+            );
             parts.push(part.with_context(|| format!("cannot read {name}"))?);
         }
         Inputs::of(TABLES, Sources { parts, next: 0, follows: reading.follows })

@@ -57,8 +57,11 @@ impl Map for Workers {
         let only_inserts =
             !decoded.rows.weights.is_empty() && decoded.origins.iter().all(|(op, _)| *op == Op::Insert);
         for passage in part.passages.get_mut(&chunk.tag).into_iter().flatten() {
+            let Some(own) = passage else { continue };
             // One that is still written has the rows of a chunk that was never folded.
-            passage.take_if(|it| it.is_written || (only_inserts && it.write(&decoded.rows).is_err()));
+            if own.is_written || (only_inserts && own.write(&decoded.rows).is_err()) {
+                *passage = None;
+            }
         }
         if let Some(subtotals) = subtotals.filter(|_| only_inserts) {
             part.subtotals = subtotals.sum_up(&decoded.rows);
@@ -67,6 +70,17 @@ impl Map for Workers {
             }
         }
         Ok(())
+    }
+
+    fn table_of(&self, chunk: &Chunk) -> Option<&str> {
+        Some(&self.decoders.get(chunk.tag)?.table.name)
+    }
+
+    fn key_of(&self, chunk: &Chunk) -> Vec<String> {
+        let Some(table) = self.decoders.get(chunk.tag).map(|decoder| &decoder.table) else {
+            return Vec::new();
+        };
+        table.key.iter().map(|&at| table.fields[at].name.clone()).collect()
     }
 
     fn needs(&self, chunk: &Chunk, schema: &Schema) -> Option<Needs> {

@@ -33,7 +33,7 @@ pub fn wrap(number: i64, bits: u8) -> i64 {
 
 fn write(value: &Datum, ty: &Type, zone: &Zone, out: &mut Vec<u8>) {
     match (value, ty) {
-        (Datum::Null, _) => out.extend_from_slice(b"NULL"),
+        (Datum::Null | Datum::Unknown, _) => out.extend_from_slice(b"NULL"),
         (Datum::Bool(truth), _) => out.extend_from_slice(if *truth { b"TRUE" } else { b"FALSE" }),
         (&Datum::Int(days), Type::Date) => crate::record::spell::day(days, out),
         (&Datum::Int(micros), &Type::Time(digits)) => time::write_clock(micros, digits, out),

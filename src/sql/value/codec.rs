@@ -15,6 +15,7 @@ const TRUE: u8 = 3;
 const FLOAT: u8 = 4;
 const TEXT: u8 = 5;
 const LIST: u8 = 6;
+const UNKNOWN: u8 = 7;
 /// A number's tag is so far from these as it has bytes, and below them if it is negative.
 const INT: u8 = 0x20;
 const DECIMAL: u8 = 0x50;
@@ -70,6 +71,7 @@ pub fn encode(value: &Datum, out: &mut Vec<u8>) {
 fn encode_any(value: &Datum, out: &mut Vec<u8>) {
     match value {
         Datum::Null => out.push(NULL),
+        Datum::Unknown => out.push(UNKNOWN),
         Datum::Bool(truth) => out.push(FALSE + u8::from(*truth)),
         Datum::Int(number) => encode_int(*number, out),
         &Datum::Decimal(number) => {
@@ -164,6 +166,7 @@ fn text(bytes: &mut &[u8]) -> Option<CompactString> {
 fn next(bytes: &mut &[u8]) -> Option<Datum> {
     Some(match *bytes.split_off_first()? {
         NULL => Datum::Null,
+        UNKNOWN => Datum::Unknown,
         tag @ (FALSE | TRUE) => Datum::Bool(tag == TRUE),
         FLOAT => {
             let bits = u64::from_be_bytes(bytes.split_off(..8)?.try_into().ok()?);

@@ -50,7 +50,7 @@ pub fn write(value: &Datum, ty: &Type, out: &mut Vec<u8>) {
                 &b"-Infinity"[usize::from(number > 0.0)..]
             })
         }),
-        (Datum::Null, _) => out.extend_from_slice(b"null"),
+        (Datum::Null | Datum::Unknown, _) => out.extend_from_slice(b"null"),
         (Datum::Bool(truth), _) => out.extend_from_slice(if *truth { b"true" } else { b"false" }),
         (Datum::Int(number), _) => crate::record::spell::signed(*number, out),
         (&Datum::Float(number), Type::Float) => _ = write!(out, "{:?}", number as f32),

@@ -44,12 +44,20 @@ pub enum Datum {
     Text(CompactString),
     /// An array, a row's fields, or a map's keys and values in turn.
     List(Arc<[Datum]>),
+    /// What `--migrate` could not know of a row that was there before. No expression ever gets one: what would be
+    /// computed from it is unknown too, and a sink writes NULL.
+    Unknown,
 }
 
 impl Datum {
     #[inline]
     pub fn is_null(&self) -> bool {
         matches!(self, Datum::Null)
+    }
+
+    #[inline]
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Datum::Unknown)
     }
 
     #[inline]

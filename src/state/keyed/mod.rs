@@ -31,6 +31,6 @@ pub use counts::Counts;
 pub use members::{Member, Members};
 pub(crate) use region::Scratch;
 pub use region::{Key, Region, Saving};
-pub use run::RunWriter;
+pub use run::{Eraser, RunWriter};
 pub use spaces::{Space, Spaces};
 pub use table::{Keyed, State, Stored, hash_of, relieve, short};

@@ -1,5 +1,6 @@
 //! The runs of each space: which there are, when they are merged, and how a commit lists them.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::run::Eraser;
 use super::run::{self, Home, Listing, Run, RunFile, RunWriter};
 use super::share::Pool;
 use crate::record::time::{self, Millis};
@@ -63,9 +65,18 @@ fn has(runs: &Runs, run: &Arc<Run>) -> bool {
 impl Spaces {
     /// Also removes the runs that no commit has listed. It reads no run.
     pub fn open(store: &Store, memory_bytes: usize) -> Result<Spaces> {
+        let spaces = Spaces::look_at(store, memory_bytes)?;
+        sweep(&spaces.home, &spaces.lists().listed)?;
+        Ok(spaces)
+    }
+
+    /// For reading the state of a job that may be running.
+    pub fn look_at(store: &Store, memory_bytes: usize) -> Result<Spaces> {
         let home_bytes = memory_bytes / 4;
         let home = Arc::new(Home::new(store, home_bytes));
         let mut listed = BTreeMap::new();
+        // Two spaces may list one run, which must not go when only one of them is done with it.
+        let mut opened = BTreeMap::new();
         let snapshot = store.read()?;
         for pair in snapshot.scan(&[SPACE], b"")? {
             let (key, value) = pair?;
@@ -79,12 +90,18 @@ impl Spaces {
             );
             let mut runs = Vec::new();
             for listing in SavedSpace::deserialize(saved).map_err(|_| unreadable())?.runs {
-                let file = RunFile::listed(&home, listing.id, listing.is_small, listing.bytes)?;
-                runs.push(Run::new(listing, file));
+                let run = match opened.entry(listing.id) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        let file = RunFile::listed(&home, listing.id, listing.is_small, listing.bytes)?;
+                        new.insert(Run::new(listing, file))
+                    }
+                };
+                runs.push(Arc::clone(run));
             }
             listed.insert(id, runs);
         }
-        sweep(&home, &listed)?;
+
         let lists =
             Lists { current: listed.clone(), listed, dropped: Vec::new(), indexes_since: Instant::now() };
         let pool = Arc::new(Pool::new(memory_bytes - home_bytes));
@@ -112,6 +129,10 @@ impl Spaces {
         Space { spaces: self.clone(), id, ttl }
     }
 
+    pub fn ids(&self) -> Vec<u64> {
+        self.lists().current.keys().copied().collect()
+    }
+
     /// Drops each space whose id it does not `keep`. Its table must not be used again.
     pub fn retain(&self, keep: impl Fn(u64) -> bool) {
         self.lists().current.retain(|&id, _| keep(id));
@@ -127,27 +148,37 @@ impl Spaces {
         let Lists { current, listed, dropped, .. } = &mut *self.lists();
         let Some(dir) = &self.home.dir else { return Ok(()) };
         let none = Runs::new();
-        let mut has_new_file = false;
+        let mut gone = BTreeMap::new();
+        let mut new = BTreeMap::new();
         for id in current.keys().chain(listed.keys()).collect::<BTreeSet<_>>() {
             let now = current.get(id).unwrap_or(&none);
             let before = listed.get(id).unwrap_or(&none);
             if now.len() == before.len() && now.iter().all(|run| has(before, run)) {
                 continue;
             }
-            for run in before.iter().filter(|run| !has(now, run)) {
-                run.file.unlist(txn)?;
-                dropped.push(run.clone());
-            }
-            for run in now.iter().filter(|run| !has(before, run)) {
-                run.file.list(txn)?;
-                has_new_file |= !run.listing.is_small;
-            }
+            gone.extend(before.iter().filter(|run| !has(now, run)).map(|run| (run.listing.id, run)));
+            new.extend(now.iter().filter(|run| !has(before, run)).map(|run| (run.listing.id, run)));
             if now.is_empty() {
                 txn.delete(&key_of(*id))?;
             } else {
                 let runs = now.iter().map(|run| run.listing.clone()).collect();
                 txn.put_json(&key_of(*id), &SavedSpace { format: FORMAT, runs })?;
             }
+        }
+        for run in current.values().flatten() {
+            gone.remove(&run.listing.id);
+        }
+        for run in listed.values().flatten() {
+            new.remove(&run.listing.id);
+        }
+        for run in gone.into_values() {
+            run.file.unlist(txn)?;
+            dropped.push(run.clone());
+        }
+        let mut has_new_file = false;
+        for run in new.into_values() {
+            run.file.list(txn)?;
+            has_new_file |= !run.listing.is_small;
         }
         listed.clone_from(current);
         if has_new_file { durable::sync_dir(dir) } else { Ok(()) }
@@ -198,6 +229,34 @@ pub struct Space {
 }
 
 impl Space {
+    /// Makes it hold what `other` does, at no cost. It must have no table yet.
+    pub fn copy_from(&self, other: &Space) {
+        self.set_runs(other.runs());
+    }
+
+    /// It must have no table yet.
+    pub fn clear(&self) {
+        self.set_runs(Vec::new());
+    }
+
+    /// Whether it has a key of which only the start and a digest are stored.
+    pub fn has_long_key(&self) -> Result<bool> {
+        let mut is_found = false;
+        run::for_each_key(&self.runs(), |records| {
+            is_found |= !records[0].0.is_gone && records[0].0.key.starts_with(&[0xff]);
+            Ok(())
+        })?;
+        Ok(is_found)
+    }
+
+    /// Writes it anew as one run, without what has been replaced or removed, and without what `eraser` takes out.
+    pub fn erase(&self, eraser: &mut impl Eraser) -> Result<()> {
+        let mut rewritten = self.writer();
+        run::erase(&self.runs(), eraser, &mut rewritten)?;
+        self.set_runs(rewritten.finish()?.into_iter().collect());
+        Ok(())
+    }
+
     pub fn without_ttl(self) -> Space {
         Space { ttl: None, ..self }
     }

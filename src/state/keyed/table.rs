@@ -13,7 +13,7 @@ use super::share::Share;
 use super::spaces::{Space, Spaces};
 use crate::record::simd;
 use crate::record::time::{self, Millis};
-use crate::state::Sorter;
+use crate::state::{Player, Sorter, Tape};
 
 const MAX_KEY_BYTES: usize = 120;
 
@@ -335,6 +335,18 @@ impl<T: Stored> Keyed<T> {
             each(key, &T::load(head)?)?;
         }
         Ok(())
+    }
+
+    /// All its [`short`] keys, which find their values as the whole keys do.
+    pub fn keys(&mut self) -> Result<Player> {
+        self.evict()?;
+        let mut keys = Tape::new(self.space.spare_bytes());
+        run::for_each_key(&self.space.runs(), |records| {
+            let (newest, _) = records[0];
+            let is_there = !newest.is_gone && !newest.has_expired(|| self.space.spaces.expiry_time());
+            if is_there { keys.write(newest.key, |_| ()) } else { Ok(()) }
+        })?;
+        Ok(keys.play())
     }
 
     /// Forgets all keys.

@@ -13,6 +13,7 @@ mod kind;
 mod layout;
 mod locks;
 mod map;
+mod rewrite;
 #[cfg(test)]
 mod tests;
 mod txn;

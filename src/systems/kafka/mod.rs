@@ -107,6 +107,17 @@ impl System for Kafka {
         client::standing(topic(address), positions, settings).map(Some)
     }
 
+    fn reread(
+        &self,
+        address: &Address,
+        job_dir: &std::path::Path,
+        positions: &mut Positions,
+        since: Option<crate::record::time::Millis>,
+        settings: &Settings,
+    ) -> Result<Option<crate::io::Reread>> {
+        client::reread(topic(address), job_dir, positions, since, settings).map(Some)
+    }
+
     fn can_keep_offsets_of(&self, input: &Address, output: &Address, settings: &Settings) -> Result<bool> {
         // A group deals out the partitions of one topic.
         let is_one_topic = self.owns(input) && !selection::is_plural(topic(input));

@@ -1,5 +1,6 @@
 //! `realtime-vs-offline-check`.
 
+mod live;
 mod meaning;
 mod model;
 mod page;

@@ -60,13 +60,13 @@ fn definitions_of_a_later_format_are_refused() {
     dir.run("binlog-to-kafka binlog.000001 --job j");
     for entry in std::fs::read_dir(dir.path("warehouse/jobs/j/binlog")).unwrap() {
         let path = entry.unwrap().path();
-        if let Some(rest) = std::fs::read(&path).unwrap().strip_prefix(br#"{"version":2"#) {
-            std::fs::write(path, [br#"{"version":3"#, rest].concat()).unwrap();
+        if let Some(rest) = std::fs::read(&path).unwrap().strip_prefix(br#"{"version":3"#) {
+            std::fs::write(path, [br#"{"version":4"#, rest].concat()).unwrap();
         }
     }
     dir.fail(
         "binlog-to-kafka binlog.000002 --job j",
         2,
-        "has the format 3, which only a later release reads",
+        "has the format 4, which only a later release reads",
     );
 }

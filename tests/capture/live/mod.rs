@@ -1,5 +1,6 @@
 //! Capture from real servers.
 
+mod changes;
 mod charsets;
 mod ddl;
 mod hidden;

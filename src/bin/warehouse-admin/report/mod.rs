@@ -105,7 +105,13 @@ fn freshness(status: &Status) -> String {
     let rows: Vec<_> = status.jobs.iter().map(|job| job.cells(status.now_ms)).collect();
     let troubles =
         status.jobs.iter().filter(|job| job.state != "ok").flat_map(|job| job.troubles(status.now_ms));
-    html::table(&text::JOB_HEADER, &rows, 3) + &troubles.map(|line| trouble(&line)).collect::<String>()
+    let paces: Vec<_> = status.jobs.iter().map(|job| job.pace_cells()).collect();
+    let slowest: String =
+        status.slowest_lines().map(|line| format!("<p>{}</p>\n", html::escape(&line))).collect();
+    html::table(&text::JOB_HEADER, &rows, 3)
+        + &html::table(&text::PACE_HEADER, &paces, 1)
+        + &slowest
+        + &troubles.map(|line| trouble(&line)).collect::<String>()
 }
 
 /// A check that cannot be read is left out, and added to `errors`.

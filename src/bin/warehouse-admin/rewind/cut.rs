@@ -1,11 +1,12 @@
 //! Takes back what one job wrote to one output.
 
 use anyhow::Result;
+use rtdw::io::Line;
 use rtdw::io::files::{Archive, TimeFolder};
 use rtdw::io::rules::Rules;
-use rtdw::io::{Address, Place, Settings, Stock, Target};
-use rtdw::job::{Job, Plan, Product, Undo, grouped};
-use rtdw::record::time::Zone;
+use rtdw::io::{Address, Place, Stock, Target};
+use rtdw::job::{Job, Plan, Product, grouped};
+use rtdw::record::time::Period;
 use rtdw::record::{Op, Record, Scanner, field};
 
 use super::refusal;
@@ -17,6 +18,8 @@ pub struct Cut<'a> {
     product: &'a Product,
     address: &'a Address,
     kind: Kind,
+    /// What goes, unless all does.
+    period: Option<Period>,
 }
 
 enum Kind {
@@ -31,7 +34,7 @@ impl<'a> Cut<'a> {
         let job = member.job;
         let settings = &scope.graph.settings;
         let mut cuts = Vec::new();
-        for (product, address) in job.outputs.iter().filter(|_| job.recipe.undo != Undo::Rebuild) {
+        for (product, address) in job.outputs.iter().filter(|_| !member.rebuilds) {
             let kind = match &address.place {
                 Place::Stream(name) => Stock::open(name, settings)?.map(Kind::Stream),
                 _ if address.is_table() && job.changelogs.iter().all(Address::is_stream) => {
@@ -48,13 +51,14 @@ impl<'a> Cut<'a> {
                     )));
                 }
             };
-            cuts.extend(kind.map(|kind| Cut { member, product, address, kind }));
+            let period = member.since.as_ref().map(|since| since.period(&settings.zone));
+            cuts.extend(kind.map(|kind| Cut { member, product, address, kind, period }));
         }
         Ok(cuts)
     }
 
-    fn takes(&self, record: &Record, zone: &Zone) -> Result<bool> {
-        self.member.since.as_ref().map_or(Ok(true), |since| since.holds(record, zone))
+    fn takes(&self, record: &Record) -> Result<bool> {
+        self.period.as_ref().map_or(Ok(true), |period| period.holds(record, || None))
     }
 
     fn folders<'f>(&self, archive: &'f Archive) -> impl Iterator<Item = &'f TimeFolder> {
@@ -88,9 +92,7 @@ impl<'a> Cut<'a> {
             }
             Kind::Table => {
                 let mut count = 0;
-                rows::for_each(address, settings, |row| {
-                    self.takes(row, &settings.zone).map(|is| count += u64::from(is))
-                })?;
+                rows::for_each(address, settings, |row| self.takes(row).map(|is| count += u64::from(is)))?;
                 (count, "rows")
             }
         };
@@ -102,16 +104,17 @@ impl<'a> Cut<'a> {
         let zone = &scope.graph.settings.zone;
         let mut scanner = Scanner::default();
         let readers = scope.members.iter().filter(|reader| reader.job.reads(self.address));
-        let readers: Vec<_> =
-            readers.filter_map(|reader| Some((reader.job.name(), reader.since.as_ref()?))).collect();
-        stock.count(&mut |writer, line| {
+        let readers: Vec<_> = readers
+            .filter_map(|reader| Some((reader.job.name(), reader.since.as_ref()?.period(zone))))
+            .collect();
+        stock.count(&mut |Line { writer, bytes: line, .. }| {
             if !self.is_own(writer) || self.member.since.is_none() {
                 return Ok(self.is_own(writer));
             }
             let record = scanner.scan_bytes(line)?;
-            let goes = self.takes(&record, zone)?;
+            let goes = self.takes(&record)?;
             for (name, since) in &readers {
-                if since.holds(&record, zone)? != goes {
+                if since.holds(&record, || None)? != goes {
                     return Err(refusal(format!(
                         "job {name} files this record under another day than its event time has; try --time {}, or --from start",
                         since.field.as_deref().unwrap_or("FIELD")
@@ -127,12 +130,11 @@ impl<'a> Cut<'a> {
     }
 
     pub fn make(&self, plan: &Plan) -> Result<()> {
-        let Settings { zone, .. } = &plan.settings;
         let mut scanner = Scanner::default();
         match &self.kind {
-            Kind::Stream(stock) => stock.blank(&mut |writer, line| {
+            Kind::Stream(stock) => stock.blank(&mut |Line { writer, bytes: line, .. }| {
                 Ok(self.is_own(writer)
-                    && (self.member.since.is_none() || self.takes(&scanner.scan_bytes(line)?, zone)?))
+                    && (self.member.since.is_none() || self.takes(&scanner.scan_bytes(line)?)?))
             }),
             Kind::Archive(archive) => self.folders(archive).try_for_each(|folder| archive.remove(folder)),
             Kind::Table => self.delete_rows(plan),
@@ -144,10 +146,10 @@ impl<'a> Cut<'a> {
         let changelog = self.product.changelog.as_deref().map(Address::parse).transpose()?;
         let target = Target { rules: Rules { changelog, ..Rules::default() }, ..self.address.clone().into() };
         let mut job = Job::open(plan.clone(), vec![target])?;
-        job.write(0, |out| match &self.member.since {
+        job.write(0, |out| match &self.period {
             None => out.push_line(br#"{"_op":"TRUNCATE"}"#),
-            Some(since) => rows::for_each(self.address, &plan.settings, |row| {
-                if !since.holds(row, &plan.settings.zone)? {
+            Some(_) => rows::for_each(self.address, &plan.settings, |row| {
+                if !self.takes(row)? {
                     return Ok(());
                 }
                 out.push(|change| {

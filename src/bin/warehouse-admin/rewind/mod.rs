@@ -11,6 +11,7 @@ mod scope;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use cut::Cut;
+use inputs::Rewound;
 use rtdw::cli::{self, CommonFlags, Outcome, Refusal};
 use rtdw::job::{Replay, Since, Stage};
 use rtdw::record::time::{Millis, Zone};
@@ -99,8 +100,12 @@ pub fn run(args: Args) -> Result<Outcome> {
             .context("the rewind is half done, and its jobs will not run; give the same command again")?;
         crash::point("rewind-cut");
     }
-    for ((job, member), positions) in held.iter_mut().zip(&scope.members).zip(&positions) {
-        job.rewind(member.replay(), positions)?;
+    for ((job, member), Rewound { positions, offsets }) in held.iter_mut().zip(&scope.members).zip(positions)
+    {
+        if let Some((_, output)) = member.job.outputs.first().filter(|_| member.job.saved.is_shared) {
+            job.move_offsets(output, offsets, settings)?;
+        }
+        job.rewind(member.replay(), &positions)?;
         crash::point("rewind-released");
     }
     crate::print("Rewound. The next run of each job replays, with the flags that it is then given.\n")?;

@@ -3,6 +3,8 @@
 use anyhow::{Result, bail};
 use rtdw::io::{Address, Place};
 use rtdw::job::{Replay, Since, Stage, Undo};
+use rtdw::record::same_name;
+use rtdw::record::time::EVENT_TIME_FIELDS;
 use rtdw::record::time::Zone;
 
 use super::refusal;
@@ -20,10 +22,27 @@ pub struct Member<'a> {
     pub job: &'a Node,
     /// What is taken back of its outputs. `None` is everything.
     pub since: Option<Since>,
+    /// Whether it is a view that computes its whole result again, and takes back by itself what differs.
+    pub rebuilds: bool,
+}
+
+/// The field by which the records of a view that only filters and projects can be taken back.
+fn passed_time(passed: &[String], since: &Since) -> Option<String> {
+    let named = since.field.as_deref();
+    let mut wanted = named.into_iter().chain(EVENT_TIME_FIELDS.into_iter().filter(|_| named.is_none()));
+    wanted.find_map(|name| passed.iter().find(|own| same_name(own, name))).cloned()
 }
 
 impl<'a> Member<'a> {
-    fn new(job: &'a Node, since: Option<&Since>) -> Member<'a> {
+    /// `follows_changes` says that its input loses no records, but gets changes that it cannot follow.
+    fn new(job: &'a Node, since: Option<&Since>, follows_changes: bool) -> Member<'a> {
+        if job.recipe.undo == Undo::Rebuild {
+            let passed = job.recipe.passed_columns.as_ref().filter(|_| !follows_changes);
+            let field = passed.zip(since).and_then(|(passed, since)| passed_time(passed, since));
+            let rebuilds = passed.is_none() || (since.is_some() && field.is_none());
+            let since = since.filter(|_| !rebuilds).map(|since| Since { from: since.from, field });
+            return Member { job, since, rebuilds };
+        }
         let own_field = match &job.recipe.undo {
             Undo::Days(day) => Some(day),
             _ => job.outputs.iter().find_map(|(product, _)| product.partition_by.as_ref()),
@@ -31,19 +50,26 @@ impl<'a> Member<'a> {
         let since = since.filter(|_| matches!(job.recipe.undo, Undo::Records | Undo::Days(_)));
         let since =
             since.map(|since| Since { from: since.from, field: own_field.cloned().or(since.field.clone()) });
-        Member { job, since }
+        Member { job, since, rebuilds: false }
     }
 
     /// Whether it writes each key's latest row. A row that is taken back may then have had an older one
     /// before it, so all is read again, which does no harm.
     pub fn keeps_latest(&self) -> bool {
-        self.job.recipe.undo == Undo::Records
+        matches!(self.job.recipe.undo, Undo::Records | Undo::Rebuild)
             && self.job.outputs.iter().all(|(_, address)| address.is_table())
     }
 
     pub fn replay(&self) -> Replay {
         let only = self.since.clone().filter(|_| !self.keeps_latest());
-        Replay { from: self.since.as_ref().map(|since| since.from), only, stage: Stage::Fresh }
+        let is_by_records = self.job.recipe.undo == Undo::Rebuild && !self.rebuilds;
+        Replay {
+            from: self.since.as_ref().map(|since| since.from),
+            only,
+            is_by_records,
+            cut: self.since.clone(),
+            stage: Stage::Fresh,
+        }
     }
 
     pub fn describe(&self, zone: &Zone) -> String {
@@ -52,7 +78,7 @@ impl<'a> Member<'a> {
             .as_ref()
             .map_or("the start".to_owned(), |since| zone.local(since.from).date().to_string());
         let what = match self.job.recipe.undo {
-            Undo::Rebuild => "computes its views again, as --full does".to_owned(),
+            Undo::Rebuild if self.rebuilds => "computes its views again, as --full does".to_owned(),
             Undo::Days(_) => format!("drops its counts and replays from {from}"),
             _ => format!("replays from {from}"),
         };
@@ -67,12 +93,12 @@ impl<'a> Member<'a> {
         }
         if let Some((_, topic)) =
             job.outputs.iter().find(|(_, address)| !address.abilities().takes_records_back)
-            && job.recipe.undo != Undo::Rebuild
+            && !self.rebuilds
         {
             return Err(refusal(format!(
                 "job {name} appends to {topic}, and a topic cannot take records back. Replay into a new topic instead: \
                  run the mended command under a new --job, with the new topic as --to and ?start=DAY on a topic that it \
-                 reads. Then start the jobs behind it on the new topic, also under new names, and remove the old jobs"
+                 reads, which goes by event time. Then start the jobs behind it on the new topic, also under new names, and drop the old jobs"
             )));
         }
         let unfinished = job.saved.replay.as_ref().map(|replay| replay.from);
@@ -102,12 +128,12 @@ impl<'a> Scope<'a> {
             graph.jobs.iter().find(|job| job.saved.recipe.is_none() && !job.saved.positions.is_empty())
         {
             return Err(refusal(format!(
-                "what job {} reads is not known; run it once, or remove it",
+                "what job {} reads is not known; run it once, or drop it",
                 job.name()
             )));
         }
         let mut scope = Scope { graph, members: Vec::new(), followers: Vec::new() };
-        scope.take_in(root, since, since)?;
+        scope.take_in(Member::new(root, since, false), since, since)?;
         let members = &scope.members;
         scope.followers.retain(|follower| members.iter().all(|member| member.job.name() != follower.name()));
         Ok(scope)
@@ -122,16 +148,22 @@ impl<'a> Scope<'a> {
     }
 
     /// `since` is what was taken back of the job's input, and `asked` what the user named.
-    fn take_in(&mut self, job: &'a Node, since: Option<&Since>, asked: Option<&Since>) -> Result<()> {
-        let member = Member::new(job, since);
+    fn take_in(&mut self, member: Member<'a>, since: Option<&Since>, asked: Option<&Since>) -> Result<()> {
+        let Member { job, rebuilds, .. } = member;
         member.check()?;
         let since = since.filter(|_| member.since.is_some());
         match self.members.iter().position(|known| known.job.name() == job.name()) {
+            Some(at) if rebuilds && !self.members[at].rebuilds => {
+                return Err(refusal(format!(
+                    "job {} would have both to lose records and to compute its result again; rewind its inputs' writers one at a time",
+                    job.name()
+                )));
+            }
             Some(at) if self.members[at].since.is_none() || since.is_some() => return Ok(()),
             Some(at) => self.members[at] = member,
             None => self.members.push(member),
         }
-        if job.recipe.undo == Undo::Rebuild {
+        if rebuilds {
             return self.follow_outputs(job, true, asked);
         }
         for (_, output) in &job.outputs {
@@ -139,11 +171,12 @@ impl<'a> Scope<'a> {
             let is_stream = matches!(output.place, Place::Stream(_));
             for other in &self.graph.jobs {
                 if other.reads(output) || (other.writes(output) && !is_stream) {
-                    self.take_in(other, since, asked)?;
+                    self.take_in(Member::new(other, since, false), since, asked)?;
                 } else if other.looks_up(output) {
-                    self.take_in(other, asked, asked)?;
+                    self.take_in(Member::new(other, asked, false), asked, asked)?;
                 }
-                if other.writes(output) && !is_stream && other.recipe.undo == Undo::Rebuild {
+                let is_other_view = other.name() != job.name() && other.recipe.undo == Undo::Rebuild;
+                if other.writes(output) && !is_stream && is_other_view {
                     let names = (job.name(), other.name());
                     return Err(refusal(format!(
                         "{output} has rows of job {} and of the view {}; give each its own",
@@ -165,12 +198,12 @@ impl<'a> Scope<'a> {
         for job in &self.graph.jobs {
             if job.looks_up(output) || (may_truncate && job.recipe.undo == Undo::Rebuild && job.reads(output))
             {
-                self.take_in(job, asked, asked)?;
+                self.take_in(Member::new(job, asked, job.reads(output)), asked, asked)?;
             } else if job.reads(output) && self.followers.iter().all(|known| known.name() != job.name()) {
                 if job.recipe.needs_inserts {
                     let name = job.name();
                     return Err(refusal(format!(
-                        "job {name} reads {output}, and cannot follow the rows that will be taken back there; remove it, and start it afresh afterwards"
+                        "job {name} reads {output}, and cannot follow the rows that will be taken back there; drop it, and start it afresh afterwards"
                     )));
                 }
                 self.followers.push(job);

@@ -1,5 +1,6 @@
 //! `status`: what is known of each job, stream and table. This is the object that `--json` prints.
 
+mod chains;
 mod prometheus;
 pub mod text;
 
@@ -51,6 +52,8 @@ pub struct Status {
     pub jobs: Vec<Job>,
     pub streams: Vec<StreamSize>,
     pub tables: Vec<TableSize>,
+    /// For each chain of jobs, the one that holds it back most.
+    pub slowest: Vec<chains::Slowest>,
     /// What cannot be read. All else is still shown.
     pub problems: Vec<Problem>,
     /// What makes some of the above less sure, such as a wrong clock.
@@ -77,6 +80,20 @@ pub struct Job {
     pub last_success_ms: Option<Millis>,
     pub last_error: Option<String>,
     pub last_error_ms: Option<Millis>,
+    pub rows_per_second: Option<u64>,
+    /// How long its last good run took, or a follower has run.
+    pub run_seconds: Option<f64>,
+    /// The least of a view's watermarks.
+    pub watermark_ms: Option<Millis>,
+    /// Over all its runs.
+    pub late_rows: u64,
+    pub rejected_rows: u64,
+    /// What its folder takes on disk.
+    pub bytes: Option<u64>,
+    #[serde(skip)]
+    follows: bool,
+    #[serde(skip)]
+    watermark: Option<String>,
     /// Whether its last run saw a time that is still to come.
     #[serde(skip)]
     ran_ahead: bool,
@@ -85,11 +102,16 @@ pub struct Job {
 #[derive(Serialize)]
 pub struct Input {
     pub address: String,
+    /// The name that a view has for it.
+    pub table: Option<String>,
     pub position: Option<String>,
     pub unread_bytes: Option<u64>,
     pub unread_messages: Option<u64>,
     /// Why the above are not known.
     pub error: Option<String>,
+    /// Whether the job may well be able to read on, and only its backlog is not known.
+    #[serde(skip)]
+    has_position: bool,
 }
 
 #[derive(Serialize)]
@@ -137,6 +159,7 @@ impl Status {
             jobs: Vec::new(),
             streams: Vec::new(),
             tables: Vec::new(),
+            slowest: Vec::new(),
             problems: Vec::new(),
             warnings: Vec::new(),
         };
@@ -146,6 +169,7 @@ impl Status {
                 status.add_job(node, graph);
             }
         }
+        status.slowest = chains::slowest(&status.jobs, graph)?;
         if !named.is_empty() {
             return Ok(status);
         }
@@ -230,11 +254,16 @@ impl Status {
 }
 
 impl Job {
+    fn unread(&self, count: fn(&Input) -> Option<u64>) -> Option<u64> {
+        self.inputs.iter().filter_map(count).reduce(|a, b| a + b)
+    }
+
     fn of(node: &Node, graph: &Graph, now: Millis) -> Job {
         let inputs: Vec<_> =
             node.inputs.iter().map(|(link, addresses)| Input::of(link, addresses, node, graph)).collect();
         let is_read = |input: &Input| input.unread_bytes.or(input.unread_messages) == Some(0);
         let health = &node.saved.health;
+        let totals = &node.saved.totals;
         let has_read_all = !inputs.is_empty() && inputs.iter().all(is_read);
         let since_caught_up = health.caught_up_ms.map(|then| (now - then).max(0).unsigned_abs() / 1000);
         Job {
@@ -254,6 +283,14 @@ impl Job {
             last_success_ms: health.success_ms,
             last_error: health.error.clone(),
             last_error_ms: health.error_ms,
+            rows_per_second: health.rows_per_second,
+            run_seconds: health.run_ms.map(|millis| millis as f64 / 1000.0),
+            watermark_ms: totals.watermark_ms,
+            late_rows: totals.late,
+            rejected_rows: totals.rejected,
+            bytes: crate::folders::bytes_in(&node.saved.dir).ok(),
+            follows: health.follows,
+            watermark: totals.watermark_ms.map(|time| graph.settings.zone.show(time)),
             ran_ahead: node.saved.ahead_ms.is_some(),
         }
     }
@@ -270,10 +307,17 @@ impl Input {
             Some(_) => Ok(Standing::default()),
             None => link.standing(&node.saved.positions, &graph.settings),
         };
-        let (Standing { position, unread_bytes, unread_messages }, error) = match standing {
-            Ok(standing) => (standing, None),
-            Err(error) => (Standing::default(), Some(format!("{error:#}"))),
-        };
-        Input { address, position, unread_bytes, unread_messages, error }
+        let has_position = standing.is_ok();
+        let Standing { position, unread_bytes, unread_messages, doubt } = standing
+            .unwrap_or_else(|error| Standing { doubt: Some(format!("{error:#}")), ..Standing::default() });
+        Input {
+            address,
+            table: link.table.clone(),
+            position,
+            unread_bytes,
+            unread_messages,
+            error: doubt,
+            has_position,
+        }
     }
 }

@@ -6,9 +6,12 @@ use rtdw::io::Address;
 use rtdw::job::{self, Plan, grouped};
 use rtdw::record::time::{DAY, HOUR, Millis};
 
+use super::chains::Slowest;
 use super::{Input, Job, Status};
 
 pub const JOB_HEADER: [&str; 6] = ["job", "state", "position", "unread", "lag", "last success"];
+
+pub const PACE_HEADER: [&str; 7] = ["job", "rows/s", "run time", "watermark", "late", "rejected", "size"];
 
 /// `45 s`, `12 min`, `3 h` or `2 d`.
 pub fn span(millis: Millis) -> String {
@@ -17,24 +20,44 @@ pub fn span(millis: Millis) -> String {
     format!("{} {unit}", millis.max(0) / length)
 }
 
+/// The same, with hundredths for a short one.
+pub fn seconds(seconds: f64) -> String {
+    if seconds < 10.0 { format!("{seconds:.2} s") } else { span((seconds * 1000.0) as Millis) }
+}
+
 fn or_dash(text: Option<String>) -> String {
     text.filter(|text| !text.is_empty()).unwrap_or_else(|| "-".to_owned())
 }
 
 impl Job {
-    pub fn cells(&self, now: Millis) -> Vec<String> {
-        let total =
-            |count: fn(&Input) -> Option<u64>| self.inputs.iter().filter_map(count).reduce(|a, b| a + b);
+    pub(super) fn unread_text(&self) -> Option<String> {
         let unread = [
-            total(|input| input.unread_bytes).map(|bytes| HumanBytes(bytes).to_string()),
-            total(|input| input.unread_messages).map(|count| format!("{} messages", grouped(count))),
+            self.unread(|input| input.unread_bytes).map(|bytes| HumanBytes(bytes).to_string()),
+            self.unread(|input| input.unread_messages).map(|count| format!("{} messages", grouped(count))),
         ];
-        let positions: Vec<_> = self.inputs.iter().filter_map(|input| input.position.as_deref()).collect();
+        unread.into_iter().flatten().reduce(|a, b| format!("{a}, {b}"))
+    }
+
+    pub fn pace_cells(&self) -> Vec<String> {
+        vec![
+            self.name.clone(),
+            or_dash(self.rows_per_second.map(grouped)),
+            or_dash(self.run_seconds.map(seconds)),
+            or_dash(self.watermark.clone()),
+            grouped(self.late_rows),
+            grouped(self.rejected_rows),
+            or_dash(self.bytes.map(|bytes| HumanBytes(bytes).to_string())),
+        ]
+    }
+
+    pub fn cells(&self, now: Millis) -> Vec<String> {
+        let named = |input: &Input| Some(format!("{} at {}", input.address, input.position.as_ref()?));
+        let positions: Vec<_> = self.inputs.iter().filter_map(named).collect();
         vec![
             self.name.clone(),
             self.state.to_owned(),
             or_dash(Some(positions.join("; "))),
-            or_dash(unread.into_iter().flatten().reduce(|a, b| format!("{a}, {b}"))),
+            or_dash(self.unread_text()),
             or_dash(self.lag_seconds.map(|seconds| span(seconds as Millis * 1000))),
             or_dash(self.last_success_ms.map(|then| format!("{} ago", span(now - then)))),
         ]
@@ -45,14 +68,29 @@ impl Job {
         let last = self.last_error.iter().zip(self.last_error_ms);
         let last =
             last.map(|(error, then)| format!("{} last failed {} ago: {error}", self.name, span(now - then)));
-        let inputs = self.inputs.iter().filter_map(|input| input.error.as_ref());
-        last.chain(inputs.map(|error| format!("{} cannot read on: {error}", self.name))).collect()
+        let of_input = |input: &Input| {
+            let error = input.error.as_ref()?;
+            let what = if input.has_position { "has a backlog that is not known" } else { "cannot read on" };
+            Some(format!("{} {what}: {error}", self.name))
+        };
+        last.chain(self.inputs.iter().filter_map(of_input)).collect()
+    }
+}
+
+impl Status {
+    /// A sentence for each chain.
+    pub fn slowest_lines(&self) -> impl Iterator<Item = String> {
+        let line = |slowest: &Slowest| {
+            format!("Of {}, the slowest is {}: {}.", slowest.chain.join(", "), slowest.job, slowest.reason)
+        };
+        self.slowest.iter().map(line)
     }
 }
 
 pub fn print(status: &Status, plan: &Plan) -> Result<()> {
     let now = status.now_ms;
     print_table(&JOB_HEADER, status.jobs.iter().map(|job| job.cells(now)).collect(), plan)?;
+    print_table(&PACE_HEADER, status.jobs.iter().map(Job::pace_cells).collect(), plan)?;
     let age = |then: Option<Millis>| or_dash(then.map(|then| format!("{} ago", span(now - then))));
     let size = |bytes| HumanBytes(bytes).to_string();
     let streams = status.streams.iter().map(|stream| {
@@ -65,7 +103,8 @@ pub fn print(status: &Status, plan: &Plan) -> Result<()> {
         vec![table.name.clone(), or_dash(table.rows.map(|rows| rows.to_string())), size(table.bytes)]
     });
     print_table(&["table", "rows", "size"], tables.collect(), plan)?;
-    status.jobs.iter().flat_map(|job| job.troubles(now)).try_for_each(|line| crate::print(line + "\n"))
+    let troubles = status.jobs.iter().flat_map(|job| job.troubles(now));
+    status.slowest_lines().chain(troubles).try_for_each(|line| crate::print(line + "\n"))
 }
 
 fn print_table(header: &[&str], rows: Vec<Vec<String>>, plan: &Plan) -> Result<()> {

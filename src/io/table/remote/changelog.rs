@@ -40,7 +40,7 @@ impl Relay {
     /// Gives the changes that it delivers from now on the table's schema.
     pub fn describe(&self, schema: Schema) -> Result<()> {
         let mut staged = StagedSchemas::default();
-        staged.note(&schema.into(), false, true);
+        staged.note(&schema.into(), &[], true);
         staged.save(&self.queue, true)
     }
 
@@ -62,7 +62,7 @@ impl Relay {
             // The queue's own count keeps the order even if the table is dropped and made again.
             let count_key = job_key(prefix::PROGRESS, "");
             let count = txn.json::<u64>(&count_key)?.unwrap_or_default() + 1;
-            self.changelog.queue(txn, [count, 0], &lines)?;
+            self.changelog.queue(txn, &[count, 0], &lines)?;
             txn.put_json(&count_key, &count)?;
             txn.put_json(&last_key, &number)
         })?;

@@ -17,6 +17,7 @@ use super::truncate::truncate;
 use super::witness::{self, EMPTIED};
 use super::{Commit, Mark};
 use crate::io::Epoch;
+use crate::io::rules::Engine;
 use crate::io::rules::Merging;
 use crate::io::spool::Spool;
 use crate::io::table::changelog::TRUNCATE_LINE;
@@ -159,7 +160,8 @@ impl Publication<'_> {
     /// Commits `step` with the marks of `guard`. False if it must be tried again.
     pub(super) fn apply(&mut self, step: &Step, turn: &Mark, guard: Commit) -> Result<bool> {
         let relayed = self.relay.map(|relay| relay.catch_up(self.remote)).transpose()?;
-        let merges = self.remote.meta.is_merged && step.truncate.is_none();
+        let takes_turns = self.remote.meta.is_merged || self.remote.meta.is_mending;
+        let merges = (takes_turns || self.merging.engine == Engine::Mend) && step.truncate.is_none();
         let mut lines = Vec::new();
         let mut commit = Commit::default();
         if let Some(effective) = step.truncate {
@@ -185,8 +187,11 @@ impl Publication<'_> {
         if let Some((relay, mark)) = self.relay.zip(relayed) {
             relay.attach(mark, lines, &mut commit)?;
         }
-        let is_in =
-            if merges { commit_merged(self.remote, turn, commit)? } else { self.remote.commit(commit)? };
+        let is_in = if merges && takes_turns {
+            commit_merged(self.remote, turn, commit)?
+        } else {
+            self.remote.commit(commit)?
+        };
         if is_in && !guard.is_trial {
             crash::point("remote-merged");
             self.remote.watch.rely_on(self.remote.watch.generation());

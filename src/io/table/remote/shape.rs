@@ -9,6 +9,7 @@ use crate::bad;
 use crate::format::{Retyper, Retyping, Shape};
 use crate::io::Refusal;
 use crate::io::table::change::{Changes, TableKey};
+use crate::record::excerpt;
 use crate::record::key::{self, Rowkey};
 use crate::record::schema::Schemas;
 use crate::record::{Op, Record, Value, field};
@@ -75,7 +76,13 @@ impl RemoteShape {
         let op = Op::of(record)?;
         if op == Op::Truncate && !self.allows_truncate {
             let name = &self.table_name;
-            return Err(Refusal(format!("a TRUNCATE would empty {name}; --allow-truncate lets it")).into());
+            let cause = record.metadata(field::CAUSE).and_then(Value::text);
+            let cause = cause.map_or(String::new(), |cause| {
+                format!(". It comes since {}, and all rows follow it", excerpt(&*cause))
+            });
+            return Err(
+                Refusal(format!("a TRUNCATE would empty {name}; --allow-truncate lets it{cause}")).into()
+            );
         }
         if !op.is_row() {
             return self.changes.shape(record, out);

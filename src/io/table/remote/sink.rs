@@ -115,8 +115,9 @@ impl RemoteSink {
         let rules = &self.rules;
         let staged = &self.staged;
         let name = self.remote.name.clone();
-        let is_merged =
-            rules.engine != Engine::Deduplicate || rules.sequence.is_some() || rules.changelog.is_some();
+        let is_merged = !matches!(rules.engine, Engine::Deduplicate | Engine::Mend)
+            || rules.sequence.is_some()
+            || rules.changelog.is_some();
         let amended = self.remote.amend(self.writer.job_id().is_some(), |meta| {
             if let Some(key) = self.key.get() {
                 require_key(&name, meta.key.get_or_insert_with(|| key.clone()), key)?;
@@ -131,6 +132,13 @@ impl RemoteSink {
             Ok(())
         });
         amended.with_context(|| format!("cannot write to {name}"))
+    }
+
+    fn set_mending(&mut self, is_mending: bool) -> Result<()> {
+        self.remote.amend(false, |meta| {
+            meta.is_mending = is_mending;
+            Ok(())
+        })
     }
 
     fn publication<'a>(
@@ -235,8 +243,17 @@ impl Sink for RemoteSink {
             relay.describe(self.remote.schema())?;
         }
         let batch_bytes = 4 * self.settings.chunk_bytes();
+        // All writers then take turns, so none can change a row between the repair's look at it and its commit.
+        let takes_turns =
+            sealed.merging.engine == Engine::Mend && self.remote.has_marks() && !self.remote.meta.is_merged;
+        if takes_turns {
+            self.set_mending(true)?;
+        }
         let publication = self.publication(epoch, Some(&sealed.file), &sealed.merging);
         Publication { relay: relay.as_ref(), ..publication }.run(sealed.previous, batch_bytes)?;
+        if takes_turns {
+            self.set_mending(false)?;
+        }
         self.published(epoch)?;
         self.spool.remove(&sealed.file)
     }

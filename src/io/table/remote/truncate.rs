@@ -21,7 +21,7 @@ pub fn truncate(remote: &mut Remote, effective: Millis, fence: &[(String, Mark)]
     let mut expected = fence.to_vec();
     expected.extend(remote.expected_meta());
     let has_marks = remote.has_marks();
-    let is_merged = remote.meta.is_merged;
+    let is_merged = remote.meta.is_merged || remote.meta.is_mending;
     let guard = || {
         let mut guard = Commit { expected: expected.clone(), ..Commit::default() };
         if has_marks {

@@ -16,6 +16,7 @@ use unreadable::Unreadable;
 
 use super::rows::Rows;
 use crate::format::{self, Chunk, Filter, Format, Piece, Wanted};
+use crate::job::Sightings;
 use crate::job::{Emitted, Needs};
 use crate::record::schema::Schema;
 use crate::record::time::Millis;
@@ -66,6 +67,7 @@ pub struct Decoded {
     pub watermarks: Vec<i64>,
     /// Whether the last row is a `-U`.
     pub ends_midway: bool,
+    pub sightings: Sightings,
     decoder: format::Decoder,
     finder: Finder,
 }
@@ -73,6 +75,7 @@ pub struct Decoded {
 impl Decoded {
     pub fn clear(&mut self) {
         self.truncate(0, 0);
+        self.sightings.clear();
     }
 
     /// Keeps the first `count` rows, each of `width` values.
@@ -134,6 +137,23 @@ impl Decoder {
             filters: self.filters.clone().into(),
             ..Wanted::columns(self.columns.iter().map(Column::name))
         }
+    }
+
+    /// For each column, whether its rows have values there.
+    pub fn read_columns(&self) -> Vec<bool> {
+        let is_read = |(at, origin): (usize, &Origin)| {
+            !matches!(origin, Origin::Unneeded) || self.computed.contains(&at)
+        };
+        self.origins.iter().enumerate().map(is_read).collect()
+    }
+
+    /// What a record does to the table, unless it belongs to another.
+    #[inline]
+    pub fn op_in_table(&self, record: &Record) -> Result<Option<Op>> {
+        if self.tables.as_ref().is_some_and(|tables| !tables.has(record)) {
+            return Ok(None);
+        }
+        self.op(record).map(Some)
     }
 
     /// The needed columns that stand in the records.
@@ -273,10 +293,10 @@ impl Decoder {
     /// Adds the row of one record, if it has one. After an error, there may be a part of it.
     #[inline]
     fn record(&self, record: &Record, place: (&Chunk, &Piece), part: &mut Decoded) -> Result<()> {
-        if self.tables.as_ref().is_some_and(|tables| !tables.has(record)) {
-            return Ok(());
+        let Some(op) = self.op_in_table(record)? else { return Ok(()) };
+        if self.flow != Flow::Inserts && op != Op::Ddl {
+            part.sightings.note(record, (op == Op::Truncate).then_some(place.1.index));
         }
-        let op = self.op(record)?;
         let values = &mut part.rows.values;
         let start = values.len();
         let weight = match op {

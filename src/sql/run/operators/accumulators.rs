@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use crate::record::Padded;
 use crate::record::time::Zone;
+use crate::sql::plan::Aggregation;
 use crate::sql::plan::expr::Expr;
 use crate::sql::plan::{Aggregate, Function};
 use crate::sql::run::state::{
@@ -128,6 +129,8 @@ pub struct Aggregates {
     pub zone: Zone,
     /// For each call, the first that has the same filter, and whether the row at hand has passed that.
     filters: Vec<(usize, bool)>,
+    /// For each call, the columns that it reads, if any of the job's values may be unknown.
+    guards: Option<Vec<Vec<usize>>>,
     encoded: Vec<u8>,
 }
 
@@ -304,7 +307,27 @@ impl Aggregates {
             (calls.iter().position(|other| is_steady && other.filter == call.filter).unwrap_or(at), true)
         };
         let filters = calls.iter().enumerate().map(first_alike).collect();
-        Aggregates { calls: calls.to_vec(), removal, zone: zone.clone(), filters, encoded: Vec::new() }
+        Aggregates {
+            calls: calls.to_vec(),
+            removal,
+            zone: zone.clone(),
+            filters,
+            guards: None,
+            encoded: Vec::new(),
+        }
+    }
+
+    /// For a GROUP BY.
+    pub fn of_groups(aggregation: &Aggregation, may_retract: bool, zone: &Zone) -> Aggregates {
+        let mut aggregates = Aggregates::new(&aggregation.calls, may_retract, zone);
+        if aggregation.meets_unknowns {
+            let read =
+                |call: &Aggregate| call.filter.iter().chain([&call.value]).flat_map(Expr::columns).collect();
+            aggregates.guards = Some(aggregation.calls.iter().map(read).collect());
+            // A call that is passed over cannot work its filter out for the others.
+            aggregates.filters = (0..aggregation.calls.len()).map(|at| (at, true)).collect();
+        }
+        aggregates
     }
 
     /// Even a sum of floats hangs on the order of its terms.
@@ -319,8 +342,15 @@ impl Aggregates {
     #[inline]
     fn prepare(&self, group: &mut Group, region: Region) {
         if group.accumulators.len() < self.calls.len() {
-            group.accumulators = self.calls.iter().map(|_| Accumulator::default()).collect();
-            region.resize(0, group.spilled_bytes());
+            // A group that has rows is older than these calls, which would only ever give a part of its total.
+            let value = if group.rows > 0 { Datum::Unknown } else { Datum::Null };
+            let bytes = group.spilled_bytes();
+            group.accumulators.reserve_exact(self.calls.len() - group.accumulators.len());
+            group.accumulators.resize_with(self.calls.len(), || Accumulator {
+                value: value.clone(),
+                ..Accumulator::default()
+            });
+            region.resize(bytes, group.spilled_bytes());
         }
     }
 
@@ -330,6 +360,13 @@ impl Aggregates {
         group.rows += weight;
         let may_retract = self.removal != Removal::Never;
         for (at, (call, accumulator)) in self.calls.iter().zip(&mut group.accumulators).enumerate() {
+            if let Some(guards) = &self.guards
+                && (accumulator.value.is_unknown()
+                    || guards[at].iter().any(|&column| row[column].is_unknown()))
+            {
+                accumulator.value = Datum::Unknown;
+                continue;
+            }
             let first = self.filters[at].0;
             if let Some(filter) = call.filter.as_ref().filter(|_| first == at) {
                 self.filters[at].1 = filter.holds(row)?;
@@ -364,11 +401,14 @@ impl Aggregates {
         (from, from_region): (&mut Group, Region),
     ) -> Result<()> {
         self.prepare(into, region);
+        self.prepare(from, from_region);
         into.rows += from.rows;
         for (at, ((call, own), other)) in
             self.calls.iter().zip(&mut into.accumulators).zip(&mut from.accumulators).enumerate()
         {
-            if call.is_distinct {
+            if own.value.is_unknown() || other.value.is_unknown() {
+                own.value = Datum::Unknown;
+            } else if call.is_distinct {
                 let each = |mut item: &[u8]| {
                     add(
                         call,
@@ -400,6 +440,7 @@ impl Aggregates {
         for (at, (call, accumulator)) in self.calls.iter().zip(&mut group.accumulators).enumerate() {
             accumulator.settle(region.part(PARTS * at + 1))?;
             out.push(match (&call.function, accumulator.count) {
+                _ if accumulator.value.is_unknown() => Datum::Unknown,
                 (Function::Count, count) => count.into(),
                 (_, ..=0) => Datum::Null,
                 _ => self.result(call, accumulator, region, PARTS * at)?,

@@ -29,7 +29,7 @@ pub struct Grouping {
 
 impl Grouping {
     pub fn new(aggregation: &Aggregation, may_retract: bool, zone: &Zone, space: Space) -> Grouping {
-        let aggregates = Aggregates::new(&aggregation.calls, may_retract, zone);
+        let aggregates = Aggregates::of_groups(aggregation, may_retract, zone);
         Grouping::with(aggregation.keys.clone(), aggregates, Keyed::new(space))
     }
 
@@ -132,6 +132,14 @@ impl Operator for Grouping {
             std::mem::replace(&mut self.changed, Tape::new(self.groups.space().spare_bytes())).play();
         while let Some((key, earlier)) = changed.advance()? {
             self.give(key, earlier, out)?;
+        }
+        Ok(())
+    }
+
+    fn give_all(&mut self, out: &mut Out) -> Result<()> {
+        let mut keys = self.groups.keys()?;
+        while let Some((key, _)) = keys.advance()? {
+            self.give(key, b"", out)?;
         }
         Ok(())
     }

@@ -233,3 +233,14 @@ impl Operator for RegularJoin {
         Some(Box::new(RegularJoin { pairing: self.pairing.clone(), rows: self.rows.shard() }))
     }
 }
+
+/// Gives the encoded rows of one side that a [`RegularJoin`] has left in `space`. It stores none with a NULL key.
+pub fn joined_rows(space: Space, side: usize, each: &mut dyn FnMut(&[u8], i64) -> Result<()>) -> Result<()> {
+    let mut rows = Keyed::<Sides>::new(space);
+    let mut keys = rows.keys()?;
+    while let Some((key, _)) = keys.advance()? {
+        let (sides, region) = rows.entry(key)?;
+        sides.bags[side].scan(region.part(side + 1), b"", |row, count| each(row, count).map(|()| true))?;
+    }
+    Ok(())
+}

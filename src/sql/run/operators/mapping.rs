@@ -1,13 +1,20 @@
 //! The operators that make rows of one row alone.
 
+use std::collections::BTreeSet;
+
+use anyhow::anyhow;
 use anyhow::{Context, Result};
 
+use crate::record::excerpt;
 use crate::record::time::Zone;
+use crate::sql::plan::Field;
+use crate::sql::plan::expr::Expr;
 use crate::sql::plan::{Op, Plan, Shape};
 use crate::sql::run::graph::{Mapper, Operator, Out};
 use crate::sql::run::matches::Matches;
 use crate::sql::run::rows::{Rows, Slice};
 use crate::sql::run::state::{Counted, Keyed, Space, State};
+use crate::sql::value::text_of;
 use crate::sql::value::time::{self, MILLI};
 use crate::sql::value::{Datum, Type, codec};
 
@@ -19,16 +26,35 @@ pub struct Mapping {
     nulls: Vec<Datum>,
     zone: Zone,
     watermark: Datum,
+    /// For messages: the tables that its rows come from, and their columns.
+    tables: String,
+    fields: Vec<Field>,
 }
 
 impl Mapping {
     pub fn new(plan: &Plan, zone: &Zone) -> Mapping {
+        let tables: BTreeSet<_> = plan.sources().into_iter().map(|table| &*table.name).collect();
         Mapping {
+            tables: Vec::from_iter(tables).join(" and "),
+            fields: plan.inputs[0].fields.clone(),
             op: plan.op.clone(),
             nulls: vec![Datum::Null; plan.fields.len().saturating_sub(plan.inputs[0].fields.len())],
             zone: zone.clone(),
             watermark: Datum::Null,
         }
+    }
+
+    /// Adds the row to an error. A column that no query reads is NULL here, so the NULLs are left out.
+    #[cold]
+    fn blame(&self, error: anyhow::Error, row: &[Datum]) -> anyhow::Error {
+        let known = self.fields.iter().zip(row).filter(|(_, value)| !value.is_null() && !value.is_unknown());
+        let show =
+            |(field, value): (&Field, _)| format!("{}={}", field.name, text_of(value, &field.ty, &self.zone));
+        let values: Vec<_> = known.map(show).collect();
+        if self.tables.is_empty() || values.is_empty() {
+            return error;
+        }
+        anyhow!("{error:#}; the row of {} has {}", self.tables, excerpt(values.join(", ")))
     }
 }
 
@@ -56,13 +82,15 @@ impl Mapper for Mapping {
                     for value in values {
                         match value.at_hand(row) {
                             Some(value) => out.values.push(value.clone()),
-                            None => out.values.push(value.value(row)?.into_owned()),
+                            None => out
+                                .values
+                                .push(value.value(row).map_err(|error| self.blame(error, row))?.into_owned()),
                         }
                     }
                     out.weights.push(weight);
                 }
             }
-            Op::Filter(condition) if !condition.holds(row)? => {}
+            Op::Filter(condition) if !condition.holds(row).map_err(|error| self.blame(error, row))? => {}
             Op::Watermark => out.push(&[row, std::slice::from_ref(&self.watermark)], weight),
             Op::Unnest { list, is_outer, is_numbered } => {
                 let items = list.value(row)?;
@@ -142,6 +170,33 @@ impl<M: Mapper + 'static> Operator for M {
 
     fn minds_order(&self) -> bool {
         false
+    }
+}
+
+/// A projection in a job that has unknown values.
+pub struct Guarded {
+    /// Each value with the columns that it reads.
+    rows: Vec<Vec<(Expr, Vec<usize>)>>,
+}
+
+impl Guarded {
+    pub fn new(rows: &[Vec<Expr>]) -> Guarded {
+        let guarded =
+            |values: &Vec<Expr>| values.iter().map(|value| (value.clone(), value.columns())).collect();
+        Guarded { rows: rows.iter().map(guarded).collect() }
+    }
+}
+
+impl Mapper for Guarded {
+    fn map(&mut self, row: &[Datum], weight: i64, out: &mut Rows) -> Result<()> {
+        for values in &self.rows {
+            for (value, columns) in values {
+                let is_unknown = columns.iter().any(|&at| row[at].is_unknown());
+                out.values.push(if is_unknown { Datum::Unknown } else { value.value(row)?.into_owned() });
+            }
+            out.weights.push(weight);
+        }
+        Ok(())
     }
 }
 

@@ -358,3 +358,32 @@ impl Operator for Latest {
         }))
     }
 }
+
+/// Gives the encoded rows that a [`Latest`] has left in `space`.
+pub fn latest_rows(space: Space, each: &mut dyn FnMut(&[u8], i64) -> Result<()>) -> Result<()> {
+    Keyed::<Kept>::new(space).for_each(|_, kept| each(&kept.bytes[kept.order_len..], 1))
+}
+
+/// The same for a [`TopN`]. Rows that tie come in the order of their arrival.
+pub fn ranked_rows(
+    space: Space,
+    prefers_later: bool,
+    each: &mut dyn FnMut(&[u8], i64) -> Result<()>,
+) -> Result<()> {
+    let mut partitions = Keyed::<Partition>::new(space);
+    let mut keys = partitions.keys()?;
+    while let Some((key, _)) = keys.advance()? {
+        let (partition, region) = partitions.entry(key)?;
+        if prefers_later {
+            partition
+                .rows
+                .first(region.part(1), usize::MAX)?
+                .iter()
+                .rev()
+                .try_for_each(|row| each(row, 1))?;
+        } else {
+            partition.rows.scan(region.part(1), |row| each(row, 1).map(|()| true))?;
+        }
+    }
+    Ok(())
+}

@@ -92,7 +92,7 @@ impl Windows {
                 .filter(|at| !closing.keys.contains(&Some(*at)))
                 .map(|at| keys[at].clone())
                 .collect(),
-            aggregates: Aggregates::new(&aggregation.calls, may_retract, zone),
+            aggregates: Aggregates::of_groups(aggregation, may_retract, zone),
             groups: Keyed::new(groups),
             sessions: Keyed::new(sessions),
             timers: Timers::new(timers),

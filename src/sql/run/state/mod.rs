@@ -8,7 +8,7 @@ mod timers;
 
 use anyhow::Result;
 pub use import::{delete_imported, import};
-pub use sequence::{Arrivals, Removal, Sequence};
+pub use sequence::{Arrivals, Removal, Sequence, hash_of_row, row_in_item};
 pub use timers::Timers;
 
 use crate::sql::value::codec;

@@ -30,7 +30,7 @@ pub struct Arrivals(pub Bag);
 impl Arrivals {
     pub fn add(&mut self, region: Region, row: &[u8], arrival: i64, removal: Removal) {
         if removal != Removal::Never {
-            let mut item = hash(row);
+            let mut item = hash_of_row(row);
             codec::encode_int(if removal == Removal::Latest { -arrival } else { arrival }, &mut item);
             self.0.add(region, &item, 1);
         }
@@ -38,7 +38,7 @@ impl Arrivals {
 
     /// The arrival of such a row, which is then forgotten.
     pub fn take(&mut self, region: Region, row: &[u8]) -> Result<Option<i64>> {
-        let hash = hash(row);
+        let hash = hash_of_row(row);
         let Some(item) = self.0.first(region, &hash)?.filter(|item| item.starts_with(&hash)) else {
             return Ok(None);
         };
@@ -55,7 +55,12 @@ fn item(order: &[u8], arrival: i64, row: &[u8]) -> Vec<u8> {
     item
 }
 
-fn hash(row: &[u8]) -> Vec<u8> {
+pub fn row_in_item(item: &[u8]) -> Result<&[u8]> {
+    let (rest, len) = item.split_last_chunk().context("the stored state is damaged")?;
+    Ok(&rest[rest.len().saturating_sub(u32::from_le_bytes(*len) as usize)..])
+}
+
+pub fn hash_of_row(row: &[u8]) -> Vec<u8> {
     xxhash_rust::xxh3::xxh3_128(row).to_le_bytes()[..12].to_vec()
 }
 
@@ -85,10 +90,7 @@ impl Sequence {
 
     /// Gives the rows in order, until `each` returns false.
     pub fn scan(&self, region: Region, mut each: impl FnMut(&[u8]) -> Result<bool>) -> Result<()> {
-        self.ordered.scan(region, b"", |item, _| {
-            let (rest, len) = item.split_last_chunk().context("the stored state is damaged")?;
-            each(&rest[rest.len().saturating_sub(u32::from_le_bytes(*len) as usize)..])
-        })
+        self.ordered.scan(region, b"", |item, _| each(row_in_item(item)?))
     }
 
     /// The first rows.

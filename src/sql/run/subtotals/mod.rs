@@ -127,7 +127,7 @@ fn value_of<'a>(expr: &'a Expr, row: &'a [Datum]) -> Option<Cow<'a, Datum>> {
 fn mix(hash: u64, value: &Datum) -> Option<u64> {
     let number = match value {
         Datum::Text(text) => return Some(xxh3_64_with_seed(text.as_bytes(), hash)),
-        Datum::Null => u64::MAX,
+        Datum::Null | Datum::Unknown => u64::MAX,
         Datum::Bool(truth) => (*truth).into(),
         Datum::Int(number) => *number as u64,
         Datum::Decimal(number) => *number as u64,

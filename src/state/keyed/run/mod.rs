@@ -4,6 +4,7 @@
 //! most look-ups of keys that are not there. A part with many `items` has a tree of its own in the same file.
 //! The `writer` makes runs, `lookup` finds keys in them, and `merge` makes one of several.
 
+mod erase;
 mod file;
 mod home;
 mod items;
@@ -17,6 +18,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+pub use erase::{Eraser, erase};
 use file::Place;
 pub use file::RunFile;
 pub use home::Home;

@@ -20,7 +20,7 @@ use anyhow::Result;
 use cluster::Cluster;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::ConsumerGroupMetadata;
-pub use read::{KafkaSource, TopicsSource, standing};
+pub use read::{KafkaSource, TopicsSource, reread, standing};
 use serde::{Deserialize, Serialize};
 pub use write::KafkaSink;
 

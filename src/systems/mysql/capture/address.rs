@@ -4,13 +4,14 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::saved::describe_position;
 use super::{Capture, OnDdl, Options, Origin, Selection, Start};
+use super::{Hiding, backlog};
 use crate::format::{Format, choice};
 use crate::io::{
     Abilities, Address, Holds, NamedSource, Place, Positions, Reading, Scheme, Server, Settings, Sink,
     System, Target, Writer,
 };
+use crate::io::{Link, Standing};
 use crate::systems::mysql;
 
 static SCHEME: Scheme = Scheme {
@@ -31,6 +32,8 @@ static SCHEME: Scheme = Scheme {
         "ddl",
         "on-ddl",
         "as-logged",
+        "exclude-columns",
+        "mask",
         "ssl-mode",
         "ssl-ca",
     ],
@@ -61,7 +64,7 @@ impl System for Binlog {
         );
         let server = address.server().expect("it owns no other address");
         let destination = reading.copied_to.clone().unwrap_or_else(|| Address::of(Place::Stdio));
-        let options = options(server, destination).with_context(|| address.to_string())?;
+        let options = options(server, destination, settings).with_context(|| address.to_string())?;
         Ok((Capture::ID.to_owned(), Box::new(Capture::open(options, reading, settings)?)))
     }
 
@@ -72,12 +75,12 @@ impl System for Binlog {
         )
     }
 
-    fn log_names(&self, address: &Address) -> Option<Vec<String>> {
-        Some(origin(address.server()?).names())
+    fn log_link(&self, address: &Address) -> Option<Link> {
+        Some(origin(address.server()?).link())
     }
 
-    fn log_position(&self, positions: &Positions) -> Result<Option<String>> {
-        positions.get(Capture::ID).map(describe_position).transpose()
+    fn log_standing(&self, link: &Link, positions: &Positions) -> Result<Option<Standing>> {
+        positions.get(Capture::ID).map(|saved| backlog::standing(link, saved)).transpose()
     }
 }
 
@@ -89,7 +92,7 @@ fn origin(server: &Server) -> Origin {
     }
 }
 
-fn options(server: &Server, destination: Address) -> Result<Options> {
+fn options(server: &Server, destination: Address, settings: &Settings) -> Result<Options> {
     let is_on = |name: &str| match server.option(name) {
         None | Some("false") => Ok(false),
         Some("true") => Ok(true),
@@ -101,9 +104,15 @@ fn options(server: &Server, destination: Address) -> Result<Options> {
         (None, millis) => millis.map(Start::Time),
     };
     let on_ddl: Option<OnDdl> = server.option("on-ddl").map(choice).transpose().context("?on-ddl=")?;
+    let list = |name| {
+        Vec::from_iter(server.option(name).into_iter().flat_map(|list| list.split(',')).map(str::to_owned))
+    };
+    let hiding = Hiding::new(&list("exclude-columns"), &list("mask"), &settings.home)?;
     let options = Options {
         origin: origin(server),
-        tables: Selection::parse(server.option("tables").unwrap_or("*.*")).context("?tables=")?,
+        tables: Selection::parse(server.option("tables").unwrap_or("*.*"))
+            .context("?tables=")?
+            .with_hiding(hiding),
         snapshot: server.option("snapshot").map(choice).transpose().context("?snapshot=")?,
         start,
         server_id: server.number("server-id")?.map(std::num::NonZeroU32::get),

@@ -95,8 +95,11 @@ impl Translator {
 
     /// Follows `--tables`, which may have changed since the last run.
     pub fn resume(&mut self, log: Box<dyn Log>) -> Result<Box<dyn Log>> {
-        if self.ledger.version < ledger::VERSION {
+        if self.ledger.version < 2 {
             self.migrate_from_version_1(log.position())?;
+        } else {
+            // It is saved with the next change, and until then says nothing that version 2 could not.
+            self.ledger.version = ledger::VERSION;
         }
         let needs_listing =
             self.ledger.listed_for != self.options.tables.text || self.has_new_privileges()?;

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::Options;
+use super::hiding::Cover;
 use super::ledger::{Ledger, Stage};
-use crate::systems::mysql::binlog::schema::{Effect, Name, Outcome};
+use super::{OnDdl, Options};
+use crate::record::{excerpt, same_name};
+use crate::systems::mysql::binlog::schema::{Effect, Fate, Name, Outcome};
 
 /// A way in which the output may now differ from a table.
 #[derive(Clone, Copy)]
@@ -23,6 +25,15 @@ pub struct Followed {
     /// Those that are now empty, or gone.
     pub emptied: Vec<Name>,
     pub gaps: Vec<(Name, Gap)>,
+    /// What the capture must not pass without being told how.
+    pub refusal: Option<String>,
+}
+
+/// What an alteration means for the rows that are out.
+struct Change {
+    cause: String,
+    is_reversible: bool,
+    only_drops: bool,
 }
 
 /// For each name that a statement's renames touch, the name that its table had before.
@@ -57,9 +68,10 @@ impl Ledger {
                 }
                 Effect::Emptied(name) | Effect::Dropped(name) => {
                     self.set(name, matches!(effect, Effect::Emptied(_)).then_some(Stage::Streaming));
+                    self.dropped.remove(name);
                     followed.emptied.push(name.clone());
                 }
-                Effect::Altered(name, outcome) => self.alter(name, *outcome, options, &mut followed),
+                Effect::Altered(name, outcome) => self.alter(name, outcome.clone(), options, &mut followed),
                 Effect::Obscured(name, _) => {
                     let outcome = Outcome { is_rewritten: true, ..Outcome::default() };
                     self.alter(name, outcome, options, &mut followed)
@@ -76,6 +88,11 @@ impl Ledger {
         if !origins.is_empty() {
             self.rename(&origins, options, &mut followed);
         }
+        if options.on_ddl == Some(OnDdl::Stop)
+            && let Some((name, _)) = followed.gaps.iter().find(|(_, gap)| matches!(gap, Gap::MovedRows))
+        {
+            followed.refusal.get_or_insert(format!("rows were moved into or out of {name}"));
+        }
         followed
     }
 
@@ -83,29 +100,105 @@ impl Ledger {
         self.catalog.known(name).is_some_and(|table| table.has_cascade)
     }
 
-    fn alter(&mut self, name: &Name, outcome: Outcome, options: &Options, followed: &mut Followed) {
-        let stage = self.stages.get(name).copied();
-        let is_being_read = self.is_being_read(name);
-        let rereads = options.can_reload() && outcome.is_rewritten;
-        // With --on-ddl ignore, a new column or type is expected to show only in later records.
-        let is_unexpected = outcome.is_coerced || (options.reloads() && outcome.is_rewritten);
-        let gaps = [
-            (is_unexpected && !rereads && self.has_output(name), Gap::ChangedValues),
-            (outcome.loses_key, Gap::LostKey),
-            (outcome.gains_cascade, Gap::Cascade),
-        ];
-        followed.gaps.extend(gaps.iter().filter(|(is_so, _)| *is_so).map(|(_, gap)| (name.clone(), *gap)));
-        match stage {
-            _ if rereads && outcome.is_rekeyed => self.reload(name),
-            Some(Stage::Reload)
-                if !is_being_read || self.progress.as_ref().is_some_and(|it| it.after.is_none()) =>
-            {
-                self.set(name, stage)
+    fn alter(&mut self, name: &Name, mut outcome: Outcome, options: &Options, followed: &mut Followed) {
+        let tables = &options.tables;
+        // No record shows what becomes of an excluded column.
+        for (column, fate) in &mut outcome.fates {
+            if tables.hiding.cover(tables.names_of(name), column) == Some(Cover::Excluded) {
+                *fate = Fate::Narrowed;
             }
-            _ if rereads && self.has_output(name) => self.set(name, Some(Stage::Refresh)),
-            Some(Stage::Refresh) if outcome.is_reordered => self.set(name, stage),
-            _ if outcome.is_reordered && is_being_read => self.reload(name),
+        }
+        for (is_so, gap) in [(outcome.loses_key, Gap::LostKey), (outcome.gains_cascade, Gap::Cascade)] {
+            if is_so {
+                followed.gaps.push((name.clone(), gap));
+            }
+        }
+        let is_unread = self.stages.get(name) == Some(&Stage::Reload) && !self.is_begun(name);
+        let has_rows_out = self.has_output(name) && !is_unread;
+        let is_carried = options.snapshots() && matches!(options.on_ddl, None | Some(OnDdl::Reload));
+        if has_rows_out && is_carried && self.is_for_mirror && outcome.is_rewritten {
+            return if outcome.is_rekeyed { self.reload(name) } else { self.set(name, Some(Stage::Refresh)) };
+        }
+        match self.change_of(name, &outcome).filter(|_| has_rows_out) {
+            Some(change) if options.on_ddl == Some(OnDdl::Stop) => followed.refusal = Some(change.cause),
+            Some(change) if is_carried => return self.carry(name, change, &outcome, options, followed),
+            // With --on-ddl ignore, a new column or type is expected to show only in later records.
+            Some(_) if outcome.is_coerced || options.reloads() => {
+                followed.gaps.push((name.clone(), Gap::ChangedValues))
+            }
+            None if has_rows_out && self.is_for_mirror && outcome.is_rewritten && options.reloads() => {
+                followed.gaps.push((name.clone(), Gap::ChangedValues))
+            }
             _ => {}
+        }
+        if outcome.is_reordered {
+            self.restart_reading(name);
+        }
+    }
+
+    /// How an alteration has changed the rows, if it has.
+    fn change_of(&self, name: &Name, outcome: &Outcome) -> Option<Change> {
+        if outcome.fates.is_empty() {
+            let cause = format!("{name} was altered or replaced");
+            return outcome.is_rewritten.then_some(Change { cause, is_reversible: false, only_drops: false });
+        }
+        let dropped = self.dropped.get(name).map_or(&[][..], Vec::as_slice);
+        let mut causes = Vec::new();
+        let mut is_reversible = !outcome.is_rekeyed;
+        let mut only_drops = !outcome.is_rekeyed;
+        for (column, fate) in &outcome.fates {
+            let new_name = if let Fate::Renamed(new) = fate { new } else { column };
+            // The output's rows still have a dropped column's values, which a new one of that name does not tell.
+            let returns = dropped.iter().any(|own| same_name(own, new_name));
+            if fate.changes_rows() || returns {
+                causes.push(fate.describe(&excerpt(column)));
+                is_reversible &= fate.is_reversible() && !returns;
+                only_drops &= *fate == Fate::Dropped;
+            }
+        }
+        let cause = format!("in {name}, {}", causes.join(", and "));
+        (!causes.is_empty()).then_some(Change { cause, is_reversible, only_drops })
+    }
+
+    /// Brings the output's rows in line, so that each later retraction takes back a row that was written.
+    fn carry(
+        &mut self,
+        name: &Name,
+        change: Change,
+        outcome: &Outcome,
+        options: &Options,
+        followed: &mut Followed,
+    ) {
+        let is_begun = self.is_begun(name);
+        // A refresh by upserts leaves no known shape behind.
+        let has_known_shapes = self.stages[name] != Stage::Refresh || self.shapes.contains_key(name);
+        if change.is_reversible && has_known_shapes && !(is_begun && outcome.is_reordered) {
+            let mut shapes = self.shapes.remove(name).unwrap_or_default();
+            shapes.follow(outcome, is_begun);
+            if !is_begun {
+                self.set(name, Some(Stage::Refresh));
+            }
+            self.shapes.insert(name.clone(), shapes);
+        } else if options.reloads() {
+            self.reload(name);
+            self.causes.insert(name.clone(), change.cause);
+        } else if change.only_drops && !outcome.is_reordered {
+            // Whoever needs the column stops at it, and to all others the rows are as they were.
+            let dropped = outcome.fates.iter().filter(|(_, fate)| *fate == Fate::Dropped);
+            self.dropped.entry(name.clone()).or_default().extend(dropped.map(|(column, _)| column.clone()));
+        } else {
+            followed.refusal = Some(change.cause);
+        }
+    }
+
+    /// A table's keys sort otherwise now, so nothing tells which of them a reading has sent.
+    fn restart_reading(&mut self, name: &Name) {
+        if !self.is_begun(name) {
+            self.progress.take_if(|progress| progress.name == *name);
+        } else if self.stages.get(name) == Some(&Stage::Refresh) && !self.shapes.contains_key(name) {
+            self.set(name, Some(Stage::Refresh));
+        } else {
+            self.reload(name);
         }
     }
 
@@ -134,11 +227,12 @@ impl Ledger {
                 if self.stages.get(name) == Some(&Stage::Left) {
                     self.stages.insert(name.clone(), Stage::Streaming);
                 }
+                let copied = self.copied_by_tool(origin, name, origins);
                 let outcome = Outcome {
                     is_rewritten: true,
                     is_reordered: self.is_being_read(name),
-                    is_rekeyed: !self.is_true_copy(origin, name, origins),
-                    ..Outcome::default()
+                    is_rekeyed: copied.is_none(),
+                    ..copied.unwrap_or_default()
                 };
                 self.alter(name, outcome, options, followed);
             } else if is_copy(name, origin, &["_del", "_old"]) {
@@ -152,15 +246,16 @@ impl Ledger {
         }
     }
 
-    /// Whether `shadow`, which has just become `name`, has the keys of the table that it replaces.
+    /// How `shadow`, which has just become `name`, differs from the table that it replaces, if it has the same keys.
     ///
     /// Its name is no proof, since people fill such tables by hand too. gh-ost keeps a changelog table while
     /// it copies, and pt-online-schema-change feeds its copy by triggers.
-    fn is_true_copy(&self, shadow: &Name, name: &Name, origins: &Origins) -> bool {
+    fn copied_by_tool(&self, shadow: &Name, name: &Name, origins: &Origins) -> Option<Outcome> {
         let is_tools = self.catalog.tables.keys().any(|other| is_copy(other, name, &["_ghc"]))
             || self.catalog.programs.is_fed_by_trigger(shadow);
         let retired = origins.iter().find(|(_, origin)| **origin == Some(name)).map(|(retired, _)| *retired);
-        let old = retired.and_then(|retired| self.catalog.known(retired));
-        is_tools && self.catalog.known(name).zip(old).is_some_and(|(new, old)| new.keeps_keys_of(old))
+        let old = self.catalog.known(retired?)?;
+        let new = self.catalog.known(name)?;
+        (is_tools && new.keeps_keys_of(old)).then(|| Outcome::of_copy(old, new))
     }
 }

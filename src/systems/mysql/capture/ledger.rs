@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::hiding;
 use super::order::Order;
+use super::shapes::Shapes;
 use super::{Options, Origin};
 use crate::systems::mysql::binlog::schema::{Catalog, Entry, Name};
 
@@ -28,13 +30,13 @@ pub enum Stage {
     Load,
     /// The output has rows that a TRUNCATE must first remove.
     Reload,
-    /// The output has the right keys, and each row is sent again as an upsert.
+    /// The output has the right keys, and each row is sent again: as an update if it has [`Shapes`], else as an upsert.
     Refresh,
     /// The output has rows of it, and gets no more changes.
     Left,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Ledger {
     #[serde(default)]
     pub version: u32,
@@ -48,13 +50,30 @@ pub struct Ledger {
     /// The tables whose statement-logged changes have had their warning.
     #[serde(default)]
     pub written_unseen: BTreeSet<Name>,
+    #[serde(default)]
+    pub shapes: BTreeMap<Name, Shapes>,
+    /// Why a table is to start with a TRUNCATE.
+    #[serde(default)]
+    pub causes: BTreeMap<Name, String>,
+    /// The columns that have left a table, and that the output's rows still have.
+    #[serde(default)]
+    pub dropped: BTreeMap<Name, Vec<String>>,
+    /// The flags that the records have been written under.
+    #[serde(default)]
+    pub routes: Vec<String>,
+    #[serde(default)]
+    pub hiding: hiding::Saved,
+    /// Whether the destination keeps each captured key's last row, so that it needs no `-U`.
+    #[serde(skip)]
+    pub is_for_mirror: bool,
     /// The table that is being read. It changes too often to be stored with the rest.
     #[serde(skip)]
     pub progress: Option<Progress>,
 }
 
 /// Version 1 has no `version`, and its definitions lack NOT NULL, AUTO_INCREMENT, generated columns and unique keys.
-pub const VERSION: u32 = 2;
+/// Version 2 has no `shapes`, and none of the fields behind that.
+pub const VERSION: u32 = 3;
 
 impl Ledger {
     /// The next table whose rows are to be read.
@@ -67,10 +86,31 @@ impl Ledger {
     /// Sets a table's stage, and forgets how far it was read.
     pub fn set(&mut self, name: &Name, stage: Option<Stage>) {
         self.progress.take_if(|progress| progress.name == *name);
+        self.shapes.remove(name);
+        if stage != Some(Stage::Reload) {
+            self.causes.remove(name);
+        }
+        if !matches!(stage, Some(Stage::Streaming | Stage::Refresh)) {
+            self.dropped.remove(name);
+        }
         match stage {
             Some(stage) => self.stages.insert(name.clone(), stage),
             None => self.stages.remove(name),
         };
+    }
+
+    /// Hears that a table has been read to its end. DDL may have come meanwhile that needs another reading.
+    pub fn end_reading(&mut self, name: &Name) {
+        let unsent = self.shapes.remove(name).and_then(|shapes| shapes.sent);
+        self.set(name, Some(if unsent.is_some() { Stage::Refresh } else { Stage::Streaming }));
+        if unsent.is_some() {
+            self.shapes.insert(name.clone(), Shapes { unsent, sent: None });
+        }
+    }
+
+    /// Whether a reading has sent some of the table's keys.
+    pub fn is_begun(&self, name: &Name) -> bool {
+        self.progress.as_ref().is_some_and(|progress| progress.name == *name && progress.after.is_some())
     }
 
     pub fn is_being_read(&self, name: &Name) -> bool {
@@ -78,9 +118,7 @@ impl Ledger {
     }
 
     pub fn has_output(&self, name: &Name) -> bool {
-        let is_begun =
-            self.progress.as_ref().is_some_and(|progress| progress.name == *name && progress.after.is_some());
-        is_begun || self.stages.get(name).is_some_and(|stage| *stage != Stage::Load)
+        self.is_begun(name) || self.stages.get(name).is_some_and(|stage| *stage != Stage::Load)
     }
 
     /// Has the table read from its start, in place of whatever the output has of it.
@@ -118,10 +156,11 @@ impl Ledger {
             .filter(|(_, stage)| **stage != Stage::Left && options.destination.is_table())
             .map(|(name, _)| name)
         {
+            let [_, name] = options.tables.names_of(name);
             let mirror = options.destination.for_table(&name.db, &name.table);
-            if let Some(other) = owners.insert(mirror.id(), name) {
+            if let Some(other) = owners.insert(mirror.id(), name).filter(|other| *other != name) {
                 bail!(
-                    "{other} and {name} would share {mirror}; put {{db}} and {{table}} in --to, or narrow --tables"
+                    "{other} and {name} would share {mirror}; put {{db}} and {{table}} in --to, or narrow --tables, or merge them with binlog-to-kafka --route"
                 );
             }
             if let (Origin::Server(source), Some(target)) = (&options.origin, mirror.server()) {

@@ -2,15 +2,19 @@
 //!
 //! A `log` gives whole transactions and a position. The `source` passes each to the `translator`, which
 //! turns rows into `records`, and has the `ledger` `follow` its `statements`. Between transactions, the
-//! `snapshot` adds the rows that were there before. All that a later run needs is `saved` with the position.
+//! `snapshot` adds the rows that were there before, or gives them new `shapes` after DDL. `hiding` leaves columns out.
+//! All that a later run needs is `saved` with the position, and `terms` holds it to the same flags.
 //!
 //! Invariant: at every commit, the records so far fold to the captured tables as of the position, cut down
 //! to the keys that the snapshot has reached.
 
 mod address;
+mod backlog;
 mod begin;
 mod definitions;
+mod fields;
 mod follow;
+mod hiding;
 mod ledger;
 mod log;
 mod order;
@@ -21,20 +25,24 @@ mod queries;
 mod records;
 mod saved;
 mod selection;
+mod shapes;
 mod snapshot;
 mod source;
 mod start;
 mod statements;
+mod terms;
 mod translator;
 
 use std::path::PathBuf;
 
 pub use address::Binlog;
-pub use selection::Selection;
+pub use hiding::Hiding;
+pub use selection::{Routes, Selection};
 pub use source::{Capture, Report};
 pub use start::Start;
 
-use crate::io::{Address, Server};
+use crate::format::Format;
+use crate::io::{Address, Link, Server};
 
 pub enum Origin {
     Server(Box<Server>),
@@ -44,10 +52,12 @@ pub enum Origin {
 
 impl Origin {
     /// What a job lists it under.
-    pub fn names(&self) -> Vec<String> {
+    pub fn link(&self) -> Link {
+        let absolute =
+            |path: &String| std::path::absolute(path).map_or(path.clone(), |path| path.display().to_string());
         match self {
-            Origin::Server(server) => vec![server.to_string()],
-            Origin::Files(paths) => paths.clone(),
+            Origin::Server(server) => Link::of_log(vec![server.to_string()], vec![server.saved_whole()]),
+            Origin::Files(paths) => Link::of_log(paths.clone(), paths.iter().map(absolute).collect()),
         }
     }
 }
@@ -58,6 +68,8 @@ pub enum OnDdl {
     Reload,
     /// Leave the records that are out as they are
     Ignore,
+    /// Commit all that came before the statement, and stop
+    Stop,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -81,7 +93,7 @@ pub struct Options {
     pub server_id: Option<u32>,
     pub schemas: Vec<PathBuf>,
     pub emits_ddl: bool,
-    /// Without one, a table is read again if the destination is a mirror.
+    /// Without one, a table is read again, unless that would need a TRUNCATE among change messages.
     pub on_ddl: Option<OnDdl>,
     /// Whether rows are taken without a definition, or without all their columns.
     pub takes_as_logged: bool,
@@ -114,7 +126,12 @@ impl Options {
 
     /// Whether a table is to be read again after DDL has changed its rows.
     fn reloads(&self) -> bool {
-        self.on_ddl.map_or(self.destination.is_table(), |action| action == OnDdl::Reload)
+        self.on_ddl.map_or(!self.writes_messages(), |action| action == OnDdl::Reload)
+    }
+
+    /// Flink passes over a TRUNCATE among those, and would count the rows behind it twice.
+    fn writes_messages(&self) -> bool {
+        self.destination.format.format.is_some_and(Format::is_changes)
     }
 
     fn is_live(&self) -> bool {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::hiding::{Cover, Hidden, MASK_LEN};
 use super::log::Position;
-use crate::format::{Format, cdc};
-use crate::io::Address;
+use super::{Options, fields};
+use crate::format::cdc;
 use crate::record::schema::{Field, Schema, Schemas};
 use crate::record::time::Millis;
 use crate::record::{Object, Op, field, key};
@@ -21,16 +22,36 @@ pub struct Envelope {
     pub schema: Option<Arc<Schema>>,
 }
 
+/// The table that the records describe: without its excluded columns, and with text in its masked ones.
+fn as_written(table: &Table, hidden: Option<&Hidden>) -> Table {
+    let cover = |name: &str| hidden?.cover(&cdc::column_field(name));
+    let mut written = table.clone();
+    written.columns.retain(|column| cover(&column.name) != Some(Cover::Excluded));
+    written.unique_keys.retain(|key| key.columns.iter().all(|name| cover(name) != Some(Cover::Excluded)));
+    for column in written.columns.iter_mut().filter(|column| cover(&column.name).is_some()) {
+        *column = Column {
+            name: column.name.clone(),
+            type_name: "varchar".to_owned(),
+            sizes: vec![MASK_LEN as u64],
+            charset: Some("utf8mb4".to_owned()),
+            is_not_null: column.is_not_null,
+            ..Column::default()
+        };
+    }
+    written
+}
+
 impl Envelope {
     /// For the records about a whole table.
     pub fn of_table(name: &Name) -> Envelope {
         Envelope::new(name, &[], None)
     }
 
-    pub fn of_rows(name: &Name, table: &Table, destination: &Address) -> Envelope {
+    pub fn of_rows(name: &Name, table: &Table, hidden: Option<&Hidden>, options: &Options) -> Envelope {
+        let table = &as_written(table, hidden);
         // A mirror cannot do without a key. In a topic, one would move the table's rows to other partitions.
-        let key = if destination.is_table() { table.identity() } else { &table.key };
-        let writes_messages = destination.format.format.is_some_and(Format::is_changes);
+        let key = if options.destination.is_table() { table.identity() } else { &table.key };
+
         let field = |column: &Column| Field {
             name: cdc::column_field(&column.name).into_owned(),
             ty: column.data_type(),
@@ -43,7 +64,7 @@ impl Envelope {
         };
         Envelope {
             schema: Some(Arc::new(schema)),
-            ..Envelope::new(name, key, writes_messages.then_some(table))
+            ..Envelope::new(name, key, options.writes_messages().then_some(table))
         }
     }
 
@@ -136,12 +157,19 @@ impl Stamp {
         self.schemas.drain(..).collect()
     }
 
-    /// Writes a record about a whole table.
-    pub fn write_notice(&mut self, op: Op, name: &Name, sql: Option<&str>, time: Millis, out: &mut Vec<u8>) {
+    /// Writes a record about a whole table. `note` is one more field, and its text.
+    pub fn write_notice(
+        &mut self,
+        op: Op,
+        name: &Name,
+        note: Option<(&str, &str)>,
+        time: Millis,
+        out: &mut Vec<u8>,
+    ) {
         Stamp::open(op, out);
-        if let Some(sql) = sql {
-            out.extend_from_slice(b",\"_sql\":");
-            crate::record::write_string(sql, out);
+        if let Some((field, text)) = note {
+            fields::begin(field, out);
+            crate::record::write_string(text, out);
         }
         self.close(&Envelope::of_table(name), time, out);
     }

@@ -28,11 +28,6 @@ pub struct Saved {
     pub prepared: BTreeMap<String, String>,
 }
 
-pub fn describe_position(saved: &serde_json::Value) -> Result<String> {
-    let Saved { position, progress, .. } = Saved::deserialize(saved)?;
-    Ok(format!("{position}{}", if progress.is_some() { ", in a snapshot" } else { "" }))
-}
-
 /// The XA transactions that wait for their outcome, each with the name of its file.
 #[derive(Default)]
 pub struct Prepared(pub BTreeMap<String, (String, Tape)>);

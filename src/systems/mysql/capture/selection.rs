@@ -1,8 +1,9 @@
-//! Which tables are captured.
+//! Which tables are captured, under which names, and without which columns.
 
 use anyhow::{Context, Result, ensure};
-use glob::{MatchOptions, Pattern};
+use glob::Pattern;
 
+use super::hiding::{Hiding, matches};
 use crate::systems::mysql::binlog::schema::Name;
 
 /// No wildcard matches these. `mysql` holds the hashes of passwords.
@@ -25,14 +26,48 @@ struct Rule {
 pub struct Selection {
     rules: Vec<Rule>,
     pub text: String,
+    pub(super) routes: Routes,
+    pub(super) hiding: Hiding,
+}
+
+/// Which tables are shards, and of what.
+#[derive(Clone, Default)]
+pub struct Routes {
+    rules: Vec<(Selection, Name)>,
+    pub(super) texts: Vec<String>,
+}
+
+impl Routes {
+    /// Reads each `shop_*.orders_*=shop.orders`.
+    pub fn parse(texts: &[String]) -> Result<Routes> {
+        let mut rules = Vec::new();
+        for text in texts {
+            let (shards, target) = text.rsplit_once('=').unwrap_or((text, ""));
+            let parts = target
+                .trim()
+                .split_once('.')
+                .map(|(db, table)| [db, table].map(|part| part.trim_matches('`')));
+            let parts =
+                parts.filter(|parts| parts.iter().all(|part| !part.is_empty() && !part.contains('*')));
+            let [db, table] = parts.with_context(|| {
+                format!("--route takes SHARDS=DB.TABLE, as in 'shop_*.orders_*=shop.orders', not \"{text}\"")
+            })?;
+            rules.push((Selection::parse(shards).context("--route")?, Name::new(db, table)));
+        }
+        Ok(Routes { rules, texts: texts.to_vec() })
+    }
+
+    /// A table that has the very name of a route's target is one more of its shards.
+    pub fn target(&self, name: &Name) -> Option<&Name> {
+        self.rules
+            .iter()
+            .find(|(shards, target)| shards.has(name) || target == name)
+            .map(|(_, target)| target)
+    }
 }
 
 pub fn is_system_db(db: &str) -> bool {
     SYSTEM_DATABASES.contains(&db)
-}
-
-fn matches(pattern: &Pattern, name: &str) -> bool {
-    pattern.matches_with(name, MatchOptions { case_sensitive: false, ..MatchOptions::new() })
 }
 
 fn literal(pattern: &Pattern) -> Option<&str> {
@@ -76,7 +111,21 @@ impl Selection {
         if rules.iter().all(|rule| rule.excludes) {
             rules.push(rule("*.*")?);
         }
-        Ok(Selection { rules, text: text.to_owned() })
+        Ok(Selection { rules, text: text.to_owned(), routes: Routes::default(), hiding: Hiding::default() })
+    }
+
+    /// The capture's records still name their shard. Whoever takes them merges the shards.
+    pub fn with_routes(self, routes: Routes) -> Selection {
+        Selection { routes, ..self }
+    }
+
+    pub fn with_hiding(self, hiding: Hiding) -> Selection {
+        Selection { hiding, ..self }
+    }
+
+    /// A table's own name, and the one that it is written under.
+    pub(super) fn names_of<'a>(&'a self, name: &'a Name) -> [&'a Name; 2] {
+        [name, self.routes.target(name).unwrap_or(name)]
     }
 
     /// A file gives all users' rows that it has. On a server, `mysql` is not even looked at.

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Error, Result, bail};
+use anyhow::{Context, Error, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::log::{Entry, EventReader, FileLog, Log, Position, Replica};
@@ -12,14 +12,15 @@ use super::primary::Primary;
 use super::queries::{self};
 use super::saved::{Folder, Prepared, Saved};
 use super::snapshot::Rows;
+use super::statements::Halt;
 use super::translator::Translator;
-use super::{Lost, Options, Origin, SnapshotMode};
+use super::{Lost, OnDdl, Options, Origin, Selection, SnapshotMode};
 use crate::format::{self, Chunk};
 use crate::io::{Inputs, Reading, Settings, Source, Step};
 use crate::state::durable::At;
 use crate::state::{Player, Tape};
 use crate::systems::mysql::binlog::log::{Ending, Item, Transaction};
-use crate::systems::mysql::binlog::schema::Script;
+use crate::systems::mysql::binlog::schema::{Name, Script};
 
 /// What a run has done, beyond the driver's counts.
 #[derive(Clone, Default)]
@@ -44,6 +45,11 @@ pub struct Capture {
     is_loading: (bool, String),
     /// It follows the records that came before it.
     failure: Option<Error>,
+    /// Under `--on-ddl stop`, the position before the transaction in hand.
+    before: Option<Position>,
+    /// Why it goes no further. The run ends with this once all that came before is committed.
+    halt: Option<Error>,
+    has_uncommitted: bool,
     folder: Option<Folder>,
     follows: bool,
     resumes: bool,
@@ -91,7 +97,21 @@ impl Capture {
     /// The name under which a job keeps the position.
     pub const ID: &str = "binlog";
 
-    pub fn open(mut options: Options, reading: &Reading, settings: &Settings) -> Result<Capture> {
+    pub fn open(options: Options, reading: &Reading, settings: &Settings) -> Result<Capture> {
+        Ok(Capture::open_to_resnapshot(options, None, reading, settings)?.0)
+    }
+
+    /// The captured tables among `again` get a TRUNCATE and a new snapshot. Also gives their names.
+    pub fn open_to_resnapshot(
+        mut options: Options,
+        again: Option<&Selection>,
+        reading: &Reading,
+        settings: &Settings,
+    ) -> Result<(Capture, Vec<Name>)> {
+        ensure!(
+            again.is_none() || options.snapshots(),
+            "--resnapshot reads rows, so it needs a server, and a --snapshot other than never"
+        );
         let chunk_bytes = settings.chunk_bytes();
         let resumes = reading.resume.is_some();
         let (name, primary) = match &options.origin {
@@ -118,6 +138,8 @@ impl Capture {
             translator.ledger_file = saved.ledger.clone();
             translator.stamp = saved.stamp.clone();
         }
+        let is_new = saved.is_none();
+        translator.ledger.is_for_mirror = translator.options.destination.is_table() && !reading.is_merged;
         translator.ledger.catalog.scripts =
             translator.options.schemas.iter().map(|path| script(path)).collect::<Result<_>>()?;
         let open = |translator: &Translator, position| open_log(translator, position, chunk_bytes, resumes);
@@ -130,16 +152,21 @@ impl Capture {
                 }
             }
         };
+        let reread = again.map_or(Ok(Vec::new()), |again| translator.read_again(again))?;
+        translator.settle_terms(is_new)?;
         let origin = Arc::new(format::Origin { name, is_unnumbered: true, ..Default::default() });
         let follows = reading.follows;
         let (work, is_loading, failure, report, reported) = Default::default();
-        Ok(Capture {
+        let capture = Capture {
             translator,
             log,
             prepared,
             work,
             is_loading,
             failure,
+            before: None,
+            halt: None,
+            has_uncommitted: false,
             folder,
             follows,
             resumes,
@@ -147,7 +174,8 @@ impl Capture {
             origin,
             report,
             reported,
-        })
+        };
+        Ok((capture, reread))
     }
 
     pub fn into_inputs(self) -> Result<Inputs> {
@@ -192,6 +220,9 @@ impl Capture {
                 }
                 _ if !is_loading && is_at_end && !self.follows => return Ok(Step::CaughtUp),
                 _ => {}
+            }
+            if self.translator.options.on_ddl == Some(OnDdl::Stop) {
+                self.before = Some(self.log.position().clone());
             }
             match self.log.next()? {
                 Entry::Transaction(transaction) => {
@@ -291,6 +322,12 @@ impl Source for Capture {
     }
 
     fn fill(&mut self, chunk: &mut Chunk) -> Result<Step> {
+        if let Some(halt) = self.halt.take_if(|_| !self.has_uncommitted) {
+            return Err(halt);
+        }
+        if self.halt.is_some() {
+            return Ok(Step::Closed);
+        }
         if let Some(error) = self.failure.take() {
             let chunk_bytes = self.chunk_bytes;
             let resumes = self.resumes;
@@ -302,11 +339,16 @@ impl Source for Capture {
         let step = chunk.refill(&self.origin.clone(), 1, |out| {
             let step = self.produce(out).unwrap_or_else(|error| {
                 out.truncate(memchr::memrchr(b'\n', out).map_or(0, |end| end + 1));
+                if error.is::<Halt>() {
+                    self.halt = Some(error);
+                    return Step::Idle;
+                }
                 self.failure = Some(error);
                 Step::Part
             });
             self.translator.settle(out).map(|()| step)
         })?;
+        self.has_uncommitted |= !chunk.bytes().is_empty();
         chunk.source_schemas = self.translator.stamp.take_schemas();
         self.report.position = self.log.position().to_string();
         self.reported.lock().expect("a panic ends the process").clone_from(&self.report);
@@ -316,7 +358,12 @@ impl Source for Capture {
     fn position(&self) -> Result<Option<serde_json::Value>> {
         let Translator { ledger, ledger_file, stamp, .. } = &self.translator;
         Ok(Some(serde_json::to_value(Saved {
-            position: self.log.position().clone(),
+            position: self
+                .before
+                .as_ref()
+                .filter(|_| self.halt.is_some())
+                .unwrap_or(self.log.position())
+                .clone(),
             stamp: stamp.clone(),
             progress: ledger.progress.clone(),
             ledger: ledger_file.clone(),
@@ -331,8 +378,10 @@ impl Source for Capture {
     }
 
     fn committed(&mut self) -> Result<()> {
-        self.folder
-            .iter()
-            .try_for_each(|folder| folder.remove_all_but(&self.translator.ledger_file, &self.prepared))
+        if let Some(folder) = &self.folder {
+            folder.remove_all_but(&self.translator.ledger_file, &self.prepared)?;
+        }
+        self.has_uncommitted = false;
+        self.halt.take().map_or(Ok(()), Err)
     }
 }

@@ -8,13 +8,27 @@ use super::follow::Gap;
 use super::ledger::Stage;
 use super::log::Position;
 use super::translator::Translator;
-use super::{Lost, SnapshotMode, programs, selection};
+use super::{Lost, OnDdl, SnapshotMode, programs, selection};
 use crate::notice;
 use crate::record::time::Millis;
 use crate::record::{Op, excerpt};
 use crate::systems::mysql::binlog::schema::{Effect, Name, Program, Session, Statement, without_secrets};
 
 const CURE: &str = "was logged as a statement, without its rows; writers must use binlog_format = 'ROW'";
+
+const SQL: &str = "_sql";
+
+/// `--on-ddl stop` has met a statement, and the ledger is as it was before that.
+#[derive(Debug)]
+pub struct Halt(String);
+
+impl std::fmt::Display for Halt {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Halt {}
 
 /// A statement's values may be secrets.
 fn up_to_first_value(sql: &str) -> String {
@@ -40,9 +54,11 @@ impl Translator {
             Statement::Write(names) => return self.unlogged_rows(names, sql, session, out),
             _ => self.settle(out)?,
         }
+        let before = (self.options.on_ddl == Some(OnDdl::Stop)).then(|| self.ledger.clone());
         let effects = self.ledger.catalog.apply(&statement, session);
         let shown = without_secrets(sql, session);
         self.require_definitions(&effects, &shown)?;
+        self.require_still_hidden(&effects)?;
         let mut captured: Vec<_> = effects.iter().flat_map(Effect::names).collect();
         captured.retain(|name| self.options.tables.has(name));
         if self.ledger.progress.as_ref().is_some_and(|progress| captured.contains(&&progress.name)) {
@@ -50,6 +66,12 @@ impl Translator {
         }
 
         let followed = self.ledger.follow(&effects, &self.options);
+        if let Some(cause) = &followed.refusal {
+            let refusal = self.explain_refusal(cause, &shown);
+            let Some(before) = before else { bail!(refusal) };
+            self.ledger = before;
+            bail!(Halt(refusal));
+        }
         for (name, gap) in &followed.gaps {
             self.warn_of(*gap, name, position, &shown);
         }
@@ -58,7 +80,7 @@ impl Translator {
         }
         for name in &followed.emptied {
             let shown = Some(&*shown).filter(|_| self.options.emits_ddl);
-            self.stamp.write_notice(Op::Truncate, name, shown, time, out);
+            self.stamp.write_notice(Op::Truncate, name, shown.map(|sql| (SQL, sql)), time, out);
         }
         self.note_change();
         self.ledger.check_destinations(&self.options)?;
@@ -74,6 +96,20 @@ impl Translator {
                 None => Ok(()),
             },
         }
+    }
+
+    fn explain_refusal(&self, cause: &str, sql: &str) -> String {
+        let carry = match self.options.on_ddl {
+            _ if !self.options.snapshots() => "",
+            None => {
+                "--on-ddl reload, which writes a TRUNCATE and all rows again, if every reader follows that, or with "
+            }
+            Some(_) => "--on-ddl reload, which carries the change through, or with ",
+        };
+        format!(
+            "{cause}, and the binlog has no rows for that; run once with {carry}--on-ddl ignore, which leaves the earlier records as they are. The statement: {}",
+            excerpt(sql)
+        )
     }
 
     /// Stops at DDL that has left a captured table without a definition.
@@ -111,7 +147,7 @@ impl Translator {
         let mut written = BTreeSet::new();
         for name in database.iter().chain(tables.iter().copied()) {
             if written.insert(destination.for_table(&name.db, &name.table).id()) {
-                self.stamp.write_notice(Op::Ddl, name, Some(sql), time, out);
+                self.stamp.write_notice(Op::Ddl, name, Some((SQL, sql)), time, out);
             }
         }
     }
@@ -122,9 +158,9 @@ impl Translator {
         // Whoever reads files by eye, or gets the DDL as records, sees the statement itself.
         let is_unseen = is_mirror || (options.is_live() && !options.emits_ddl);
         let cure = if options.snapshots() {
-            "--on-ddl reload reads such a table again"
+            format!("--resnapshot {name} reads it again, as --on-ddl reload would have")
         } else {
-            "realtime-vs-offline-check --repair mends a mirror"
+            "realtime-vs-offline-check --repair mends a mirror".to_owned()
         };
         let sql = excerpt(sql);
         match gap {

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail};
 use hashbrown::{HashMap, HashSet};
 
+use super::fields::Respeller;
+use super::hiding::Hidden;
 use super::ledger::{self, Ledger, Stage};
 use super::log::{Log, Position};
 use super::primary::Primary;
 use super::records::{Envelope, Stamp};
-use super::snapshot::{Rows, Sieve, Snapshot};
+use super::shapes::{self, Shape, Shapes};
+use super::snapshot::{Noted, Rows, Sieve, Snapshot};
 use super::{Lost, Options};
 use crate::io::Settings;
 use crate::notice;
@@ -25,6 +28,8 @@ struct Target {
     name: Name,
     layout: Layout,
     envelope: Envelope,
+    hidden: Option<Hidden>,
+    shapes: Shapes,
     is_being_read: bool,
 }
 
@@ -41,6 +46,7 @@ pub struct Translator {
     /// The tables whose last column has been taken for RDS's row id.
     with_row_id: HashSet<Name>,
     sieve: Sieve,
+    respeller: Respeller,
     spans: Vec<Range<usize>>,
     /// The user's, and UTC.
     zones: [Zone; 2],
@@ -62,6 +68,7 @@ impl Translator {
             sees_programs: None,
             with_row_id: HashSet::new(),
             sieve: Sieve::default(),
+            respeller: Respeller::default(),
             spans: Vec::new(),
             zones: [settings.zone.clone(), Zone::new(Some("+00:00"), None)?],
             targets: HashMap::new(),
@@ -138,18 +145,33 @@ impl Translator {
                 Stamp::open(op, out);
                 let fields = out.len();
                 layout.write_fields(row, earlier, &mut self.spans, zone, out)?;
-                let fields = fields..out.len();
-                self.stamp.close(&target.envelope, item.millis(), out);
-                if target.is_being_read {
-                    let mut key = Vec::new();
-                    layout.write_key(row, utc, &mut key)?;
-                    self.sieve.note(
-                        start..out.len(),
-                        Some(fields).filter(|_| !op.is_retraction()),
-                        key,
-                        position.place(),
-                    );
+                if let Some(hidden) = &target.hidden {
+                    hidden.apply(fields, &mut self.respeller, out)?;
                 }
+                let Shapes { sent, unsent } = &target.shapes;
+                if !target.is_being_read && unsent.is_none() {
+                    self.stamp.close(&target.envelope, item.millis(), out);
+                    return Ok(());
+                }
+                let fields = out[fields..].to_vec();
+                out.truncate(start);
+                let mut write = |shape: Option<&Shape>| {
+                    let start = out.len();
+                    Stamp::open(op, out);
+                    shapes::write(shape, &fields, &mut self.respeller, out)?;
+                    self.stamp.close(&target.envelope, item.millis(), out);
+                    anyhow::Ok(start..out.len())
+                };
+                if !target.is_being_read {
+                    return write(unsent.as_ref()).map(drop);
+                }
+                // Only the sieve knows which of the two is right for this key.
+                let if_sent = write(sent.as_ref())?;
+                let if_unsent = unsent.as_ref().map(|shape| write(Some(shape))).transpose()?;
+                let mut key = Vec::new();
+                layout.write_key(row, utc, &mut key)?;
+                let fields = Some(fields).filter(|_| !op.is_retraction());
+                self.sieve.note(Noted { if_sent, if_unsent, fields, key, place: position.place() });
                 Ok(())
             });
         let written = written
@@ -203,8 +225,11 @@ impl Translator {
             layout => layout,
         };
         let layout = layout.or_else(|error| self.rds_layout(name, &map)?.ok_or(error))?;
-        let envelope = Envelope::of_rows(name, &layout.table, &self.options.destination);
-        Ok(Some(Target { name: name.clone(), layout, envelope, is_being_read }))
+        let tables = &self.options.tables;
+        let hidden = tables.hiding.of_table(tables.names_of(name), &layout.table)?;
+        let envelope = Envelope::of_rows(name, &layout.table, hidden.as_ref(), &self.options);
+        let shapes = self.ledger.shapes.get(name).cloned().unwrap_or_default();
+        Ok(Some(Target { name: name.clone(), layout, envelope, hidden, shapes, is_being_read }))
     }
 
     /// Alibaba's RDS logs a hidden column for a table without a key. A server tells whether it is one of those.

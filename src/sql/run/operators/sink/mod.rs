@@ -10,6 +10,8 @@ mod result;
 mod shards;
 mod writer;
 
+use std::any::Any;
+
 use anyhow::{Result, bail, ensure};
 use buffer::Buffer;
 pub use drafter::Drafter;
@@ -20,8 +22,10 @@ use writer::{Outlet, Writer};
 use crate::io::Place;
 use crate::job::Output;
 use crate::record::Op;
+use crate::record::time::Period;
 use crate::sql::connect::{Flow, Style};
 use crate::sql::plan::refresh::Refresh;
+use crate::sql::run::graph::Node;
 use crate::sql::run::graph::{Operator, Out};
 use crate::sql::run::inbox::Inbox;
 use crate::sql::run::rows::Slice;
@@ -48,6 +52,17 @@ pub struct SinkTasks {
     pub truncates: bool,
     /// Whether it must write nothing before the input's end.
     pub waits: bool,
+    pub start: Option<Start>,
+}
+
+/// What a sink does with its result before any row comes.
+pub enum Start {
+    /// It takes the rows of the result that it replaces. Each column has the name that it had there, if any.
+    Reshape(Vec<Option<String>>),
+    /// A rewind has taken the rows of this period out of its output, or all.
+    Forget(Option<Period>),
+    /// Its output has rows that the job has forgotten, so it gets them all again.
+    WriteAgain,
 }
 
 pub struct Sink {
@@ -61,6 +76,7 @@ pub struct Sink {
     required: Vec<(usize, String)>,
     drops_null_rows: bool,
     at: At,
+    name: String,
     buffer: Buffer,
     /// With the memory that the buffer may take before that. An ordered result has none, since its rows would lose
     /// their order there, and it has a limit anyway.
@@ -68,6 +84,7 @@ pub struct Sink {
     is_ordered: bool,
     replaced: Option<(Kept, String)>,
     truncates: bool,
+    start: Option<Start>,
 }
 
 /// A later row may replace an earlier one, and whoever reads a stream of inserts may count on their order.
@@ -102,13 +119,19 @@ impl Sink {
             required: refresh.required.iter().map(|&at| (at, refresh.plan.fields[at].name.clone())).collect(),
             drops_null_rows: refresh.settings.drops_null_rows,
             at: refresh.plan.at,
+            name: refresh.name.clone(),
             buffer: Buffer::default(),
             inbox: None,
             is_ordered: refresh.is_ordered,
             replaced: tasks.replaced.map(|(space, key)| (kept(space), key)),
             truncates: tasks.truncates,
+            start: tasks.start,
             key,
         }
+    }
+
+    pub fn of(node: &mut Node) -> Option<&mut Sink> {
+        (&mut *node.operator as &mut dyn Any).downcast_mut()
     }
 
     pub fn needs_inbox(&self) -> bool {
@@ -131,8 +154,10 @@ impl Sink {
         match self.required.iter().find(|(at, _)| row[*at].is_null()) {
             Some((_, name)) if !self.drops_null_rows => {
                 bail!(
-                    "{}: a row has NULL in {name}, which is NOT NULL or in the key; filter it, or SET 'table.exec.sink.not-null-enforcer' = 'DROP'",
-                    self.at
+                    "{}: a row has NULL in {name}, which is NOT NULL or in the key; filter it, or SET 'table.exec.sink.not-null-enforcer' = 'DROP'; the row for {} is {}",
+                    self.at,
+                    self.name,
+                    self.emitter.writer.show(row)
                 )
             }
             found => Ok(found.is_none()),
@@ -189,6 +214,22 @@ impl Sink {
     pub fn stage(&mut self, drafter: &mut Drafter, output: &mut Output) -> Result<()> {
         self.begin_writing(output)?;
         output.stage(&mut drafter.draft)
+    }
+
+    pub fn start(&mut self, output: &mut Output) -> Result<()> {
+        let Some(start) = self.start.take() else { return Ok(()) };
+        let number = self.begin_writing(output)?;
+        let Emitter { writer, result: Some(result), .. } = &mut self.emitter else { return Ok(()) };
+        match (start, &mut self.replaced) {
+            (Start::Reshape(sources), Some((old, _))) => {
+                result.take_over(old, |row, fields| writer.respell(row, &sources, fields))
+            }
+            (Start::Reshape(_), None) => Ok(()),
+            (Start::Forget(period), _) => result.forget(period.as_ref()),
+            (Start::WriteAgain, _) => Outlet::with(output, number, |outlet| {
+                outlet.map_or(Ok(()), |outlet| result.write_again(writer, outlet))
+            }),
+        }
     }
 
     /// Writes how the new result differs from the one that it replaces.

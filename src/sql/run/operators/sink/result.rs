@@ -5,6 +5,8 @@ use anyhow::Result;
 use super::writer::{Outlet, Writer};
 use crate::job::Output;
 use crate::record::Op;
+use crate::record::time::Period;
+use crate::record::{Record, Scanner};
 use crate::sql::run::state::{Keyed, Saving, Space, State, Stored};
 use crate::sql::value::{Datum, codec};
 
@@ -12,6 +14,12 @@ use crate::sql::value::{Datum, codec};
 struct Row {
     copies: i64,
     fields: Vec<u8>,
+}
+
+impl Row {
+    fn object(&self) -> Vec<u8> {
+        [b"{", self.fields.get(1..).unwrap_or_default(), b"}"].concat()
+    }
 }
 
 impl Stored for Row {
@@ -76,6 +84,44 @@ impl Kept {
         fields.clone_into(&mut kept.fields);
         region.resize(capacity, kept.fields.capacity());
         Ok(before.max(kept.copies))
+    }
+
+    /// Fills it with the rows of `old`, which has the same keys, as `respell` makes them.
+    pub fn take_over(&mut self, old: &mut Kept, respell: impl Fn(&Record, &mut Vec<u8>)) -> Result<()> {
+        let mut scanner = Scanner::default();
+        old.rows.for_each(|place, row| {
+            let (kept, region) = self.rows.entry_to_replace(place)?;
+            kept.copies = row.copies;
+            respell(&scanner.scan_bytes(&row.object())?, &mut kept.fields);
+            region.resize(0, kept.fields.capacity());
+            Ok(())
+        })
+    }
+
+    /// Forgets the rows in `period`, or all.
+    pub fn forget(&mut self, period: Option<&Period>) -> Result<()> {
+        let Some(period) = period else {
+            self.rows.clear();
+            return Ok(());
+        };
+        let mut scanner = Scanner::default();
+        let mut keys = self.rows.keys()?;
+        while let Some((key, _)) = keys.advance()? {
+            if period.holds(&scanner.scan_bytes(&self.rows.peek(key, Row::object)?)?, || None)? {
+                self.rows.entry(key)?;
+                self.rows.remove_last();
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes each row as an insert.
+    pub fn write_again(&mut self, writer: &mut Writer, output: &mut Outlet) -> Result<()> {
+        let key = writer.key_json.clone();
+        self.rows.for_each(|_, row| {
+            (1..=row.copies)
+                .try_for_each(|copy| writer.write_fields(Op::Insert, &row.fields, &key, Some(copy), output))
+        })
     }
 
     pub fn write_rows(&mut self, output: &mut Output) -> Result<()> {

@@ -7,8 +7,10 @@ use anyhow::Result;
 
 use crate::bad;
 use crate::job::{Draft, Output};
+use crate::record::excerpt;
 use crate::record::time::Zone;
 use crate::record::{FieldStart, Object, Op, Scanner, field, key, write_string};
+use crate::record::{Record, Value};
 use crate::sql::connect::ID;
 use crate::sql::connect::{Flow, Style};
 use crate::sql::plan::refresh::Refresh;
@@ -68,6 +70,8 @@ pub struct Writer {
     json: json::Style,
     csv_lists: Option<csv::Lists>,
     has_op: bool,
+    /// Whether its TRUNCATE stands where another query would take back each row, so that readers are to follow it.
+    tells_cause: bool,
     /// Empty without a key.
     pub key_json: String,
     /// The last row that was spelt.
@@ -91,6 +95,7 @@ impl Writer {
         Writer {
             columns: fields.iter().map(|field| (Object::label(&field.name), field.ty.clone())).collect(),
             has_op: style == Style::Changes && refresh.plan.flow() != Flow::Inserts,
+            tells_cause: refresh.only_passes_on() && refresh.plan.flow() != Flow::Inserts,
             key_json: if names.is_empty() { String::new() } else { key::names_json(names) },
             json: refresh.sink.json.clone(),
             csv_lists: refresh.sink.csv_lists.clone(),
@@ -102,6 +107,13 @@ impl Writer {
         }
     }
 
+    /// A row for a message.
+    pub fn show(&self, row: &[Datum]) -> String {
+        let mut writer = self.clone();
+        writer.spell(row);
+        excerpt([b"{", writer.fields.get(1..).unwrap_or_default(), b"}"].concat())
+    }
+
     pub fn numbers_rows(&self) -> bool {
         self.ids.is_some()
     }
@@ -111,6 +123,7 @@ impl Writer {
         self.fields.clear();
         self.starts.clear();
         for (value, (label, ty)) in row.iter().zip(&self.columns) {
+            let value = if value.is_unknown() { &Datum::Null } else { value };
             if self.json.omits_null_fields && value.is_null() {
                 continue;
             }
@@ -121,6 +134,17 @@ impl Writer {
                     write_string(&lists.join(items, ty, &self.json), &mut self.fields);
                 }
                 _ => self.json.write(value, ty, &mut self.fields),
+            }
+        }
+    }
+
+    /// Spells a row of an earlier result anew. `sources` has the name that each column had there, if any.
+    pub fn respell(&self, row: &Record, sources: &[Option<String>], fields: &mut Vec<u8>) {
+        for ((label, _), source) in self.columns.iter().zip(sources) {
+            let value = source.as_ref().and_then(|name| row.exact(name)).unwrap_or(Value::NULL);
+            if !(self.json.omits_null_fields && value.is_null()) {
+                fields.extend_from_slice(label);
+                value.write_json(fields);
             }
         }
     }
@@ -143,7 +167,7 @@ impl Writer {
     pub fn write(&mut self, op: Op, row: &[Datum], copy: Option<i64>, output: &mut Outlet) -> Result<()> {
         if let Style::Print(prefix) = &self.style {
             let show = |(value, (_, ty)): (&Datum, &(_, Type))| match value {
-                Datum::Null => "null".into(),
+                Datum::Null | Datum::Unknown => "null".into(),
                 Datum::Bool(truth) => truth.to_string(),
                 _ => text_of(value, ty, &self.zone),
             };
@@ -217,6 +241,8 @@ impl Writer {
         output.push_line(
             if let Style::Print(prefix) = &self.style {
                 format!("{prefix}TRUNCATE()")
+            } else if self.tells_cause {
+                r#"{"_op":"TRUNCATE","_cause":"the view that writes it was computed again"}"#.into()
             } else {
                 r#"{"_op":"TRUNCATE"}"#.into()
             }

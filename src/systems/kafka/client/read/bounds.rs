@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::position::{Position, input_id};
+use crate::io::is_day;
 use crate::io::{Reading, Server};
 use crate::notice;
 use crate::record::time::{self, Millis, Zone};
@@ -90,6 +91,13 @@ impl Bounds {
         if let Bound::Time(start) = start {
             ensure!(start <= time::now(), "?start= is in the future");
         }
+        // Such a reader goes by event time, and an event may have been sent before its own time.
+        let start = match start {
+            Bound::Time(day) if server.option("start").is_some_and(is_day) => {
+                Bound::Time(day - time::CLOCK_SKEW)
+            }
+            start => start,
+        };
         ensure!(end != Some(Bound::Earliest), "?end=earliest would read nothing");
         let group = server.option("group").map(str::to_owned);
         let needs_group = start == Bound::Group || end == Some(Bound::Group);
@@ -171,7 +179,7 @@ impl Bounds {
         } else {
             self.find_start(cluster, topic)?
         };
-        let start = Position { topic: topic.identity.clone(), offsets };
+        let start = Position { topic: topic.identity.clone(), offsets, seen: Places::new() };
         let saved = SavedStart { format: FORMAT, start };
         let unfinished = path.with_extension("tmp");
         let mut file = std::fs::File::create(&unfinished).at("create", &unfinished)?;

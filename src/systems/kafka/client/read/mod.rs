@@ -7,6 +7,7 @@ mod bounds;
 mod cursors;
 mod group;
 mod position;
+mod rewind;
 mod run;
 mod source;
 mod topics;
@@ -14,5 +15,6 @@ mod translate;
 mod truncate;
 
 pub use position::standing;
+pub use rewind::reread;
 pub use source::KafkaSource;
 pub use topics::TopicsSource;

@@ -4,7 +4,9 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::io::{Positions, Server, Settings, Standing};
+use crate::record::time::Millis;
 use crate::systems::kafka::client::admin::Point;
+use crate::systems::kafka::client::cluster::Topic;
 use crate::systems::kafka::client::cluster::{Cluster, Places};
 use crate::systems::kafka::selection::{self, Selection};
 
@@ -12,6 +14,9 @@ use crate::systems::kafka::selection::{self, Selection};
 pub(super) struct Position {
     pub topic: String,
     pub offsets: Places,
+    /// After a rewind: the offsets up to which the job had read.
+    #[serde(default, skip_serializing_if = "Places::is_empty")]
+    pub seen: Places,
 }
 
 pub(super) const REMADE: &str = "the topic was deleted and created again since this job last read it";
@@ -41,7 +46,7 @@ pub fn standing(server: &Server, positions: &Positions, settings: &Settings) -> 
         places.push(format!("{name} {}", standing.position.unwrap_or_default()));
         unread += standing.unread_messages.unwrap_or(0);
     }
-    Ok(Standing { position: Some(places.join("; ")), unread_bytes: None, unread_messages: Some(unread) })
+    Ok(Standing { position: Some(places.join("; ")), unread_messages: Some(unread), ..Standing::default() })
 }
 
 fn standing_in_topic(cluster: &Cluster, positions: &Positions) -> Result<Standing> {
@@ -63,7 +68,27 @@ fn standing_in_topic(cluster: &Cluster, positions: &Positions) -> Result<Standin
     let offsets: Vec<_> = places.iter().map(|(partition, next)| format!("{partition}:{next}")).collect();
     Ok(Standing {
         position: Some(offsets.join(",")),
-        unread_bytes: None,
         unread_messages: Some(unread.sum()),
+        ..Standing::default()
     })
+}
+
+/// Whether a partition that starts at one of `firsts` may have lost a message from `since` on, or any if that is `None`.
+pub(super) fn may_have_lost(
+    cluster: &Cluster,
+    topic: &Topic,
+    firsts: &Places,
+    since: Option<Millis>,
+) -> Result<bool> {
+    let all = topic.all_partitions();
+    let oldest = cluster.offsets(topic, &all, Point::Oldest)?;
+    let needed = match since {
+        Some(since) => cluster.offsets_at(topic, since, &cluster.offsets(topic, &all, Point::End)?)?,
+        None => oldest.clone(),
+    };
+    // What is gone is older than any message that is left before the first that is needed.
+    Ok(all.iter().any(|partition| {
+        oldest[partition] > firsts.get(partition).copied().unwrap_or(0)
+            && needed[partition] <= oldest[partition]
+    }))
 }

@@ -45,6 +45,8 @@ pub struct Run {
     next: i64,
     /// Whether a further line would get a wrong number, or be taken for part of the last one.
     pub is_closed: bool,
+    /// After a rewind: the offsets up to which the job had read. No run reaches across one.
+    pub seen: BTreeMap<i32, i64>,
 }
 
 impl Run {
@@ -79,6 +81,7 @@ impl Run {
             headers: ReadHeaders::default(),
             next: 0,
             is_closed: false,
+            seen: BTreeMap::new(),
         })
     }
 
@@ -98,7 +101,16 @@ impl Run {
 
     #[inline]
     pub fn can_take(&self, partition: i32, offset: i64) -> bool {
-        self.start.is_none_or(|(own, _)| own == partition && offset - self.next <= MAX_GAP)
+        self.start.is_none_or(|(own, first)| {
+            own == partition
+                && offset - self.next <= MAX_GAP
+                && self.was_seen(own, first) == self.was_seen(own, offset)
+        })
+    }
+
+    #[inline]
+    pub fn was_seen(&self, partition: i32, offset: i64) -> bool {
+        self.seen.get(&partition).is_some_and(|&seen| offset < seen)
     }
 
     /// Whether `message` looks like a `-U`. A wrong guess only moves the place where a chunk may end.

@@ -28,7 +28,7 @@ pub struct Database {
     pub is_listed: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Catalog {
     pub tables: BTreeMap<Name, Entry>,
     pub databases: BTreeMap<String, Database>,

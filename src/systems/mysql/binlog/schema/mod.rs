@@ -19,7 +19,7 @@ mod table;
 mod token;
 
 pub use catalog::{Catalog, Effect, Entry};
-pub use outcome::Outcome;
+pub use outcome::{Fate, Outcome};
 pub use program::{Kind as ProgramKind, Program, Programs};
 pub use script::Script;
 pub use statement::{Statement, without_secrets};

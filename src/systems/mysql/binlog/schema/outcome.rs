@@ -10,7 +10,7 @@ use super::{Column, Table};
 use crate::record::excerpt;
 
 /// What an alteration did to the rows that were there.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Outcome {
     /// They may now read differently.
     pub is_rewritten: bool,
@@ -24,6 +24,45 @@ pub struct Outcome {
     pub loses_key: bool,
     /// It has a new foreign key that changes its rows.
     pub gains_cascade: bool,
+    /// The columns that the table had.
+    pub old_columns: Vec<String>,
+    /// What became of the columns that are not as they were. Empty if that is unknown.
+    pub fates: Vec<(String, Fate)>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Fate {
+    /// It is new, and NULL in the rows that were there.
+    Added,
+    /// It is new, and those rows have a value in it.
+    Filled,
+    Renamed(String),
+    Dropped,
+    /// It holds less, and the server has made sure that every value fits.
+    Narrowed,
+    /// Its values may be others now.
+    Converted,
+}
+
+impl Fate {
+    pub fn changes_rows(&self) -> bool {
+        !matches!(self, Fate::Added | Fate::Narrowed)
+    }
+
+    /// Whether a row as it is now tells what it was before.
+    pub fn is_reversible(&self) -> bool {
+        !matches!(self, Fate::Dropped | Fate::Converted)
+    }
+
+    pub fn describe(&self, column: &str) -> String {
+        match self {
+            Fate::Added => format!("the column {column} was added"),
+            Fate::Filled => format!("the column {column} was added with a value"),
+            Fate::Renamed(name) => format!("the column {column} was renamed to {name}"),
+            Fate::Dropped => format!("the column {column} was dropped"),
+            Fate::Narrowed | Fate::Converted => format!("the column {column} was redefined"),
+        }
+    }
 }
 
 impl Outcome {
@@ -35,7 +74,28 @@ impl Outcome {
         is_rekeyed: true,
         loses_key: false,
         gains_cascade: false,
+        old_columns: Vec::new(),
+        fates: Vec::new(),
     };
+
+    /// For a tool that has copied the rows of `old` into `new`. A renamed column looks dropped and added.
+    pub fn of_copy(old: &Table, new: &Table) -> Outcome {
+        let mut fates = Vec::new();
+        for column in &old.columns {
+            let fate = match new.column(&column.name) {
+                None => Fate::Dropped,
+                Some(now) if now.is_generated || now.change_from(column) != Conversion::Harmless => {
+                    Fate::Converted
+                }
+                Some(_) => Fate::Narrowed,
+            };
+            fates.push((column.name.clone(), fate));
+        }
+        for column in new.columns.iter().filter(|column| old.column(&column.name).is_none()) {
+            fates.push((column.name.clone(), Fate::Filled));
+        }
+        Outcome { is_rewritten: true, old_columns: old.column_names(), fates, ..Outcome::default() }
+    }
 }
 
 impl Column {
@@ -52,6 +112,10 @@ impl Column {
 }
 
 impl Table {
+    fn column_names(&self) -> Vec<String> {
+        self.columns.iter().map(|column| column.name.clone()).collect()
+    }
+
     /// Whether a copy of all of `old`'s rows into this table leaves each under the key that it had.
     pub fn keeps_keys_of(&self, old: &Table) -> bool {
         let is_kept = |name: &String| match (self.column(name), old.column(name)) {
@@ -93,9 +157,11 @@ impl Alteration {
             new_names.push(new.columns.get(at).map(|now| now.name.clone()));
         }
         new.rename_in_keys(|name| new_names[old.position(name)?].clone());
-        let mut fills_new_column = false;
+        let mut filled = Vec::new();
         for placed in &self.placed {
-            fills_new_column |= self.place(placed, &mut is_used, &mut new)?;
+            if self.place(placed, &mut is_used, &mut new)? {
+                filled.push(placed.declared.column.name.clone());
+            }
         }
         if let Some((edited, _)) =
             self.edits.iter().zip(is_used).find(|(edited, is_used)| !is_used && !edited.may_be_absent)
@@ -112,7 +178,12 @@ impl Alteration {
             }
         }
         let mut outcome = self.outcome(old, &new, &new_names);
-        outcome.is_rewritten |= fills_new_column;
+        for column in new.columns.iter().filter(|column| !new_names.contains(&Some(column.name.clone()))) {
+            // A new column of the primary key cannot be NULL, whatever it declares.
+            let is_filled = filled.contains(&column.name) || new.key.contains(&column.name);
+            outcome.is_rewritten |= is_filled;
+            outcome.fates.push((column.name.clone(), if is_filled { Fate::Filled } else { Fate::Added }));
+        }
         Ok((new, outcome))
     }
 
@@ -174,12 +245,14 @@ impl Alteration {
             is_rekeyed,
             loses_key: is_rekeyed && new.identity().is_empty(),
             gains_cascade: self.adds_cascade(),
+            old_columns: old.column_names(),
             ..Outcome::default()
         };
         let mut has_retyped = false;
         for (column, new_name) in old.columns.iter().zip(new_names) {
             let Some(now) = new_name.as_ref().and_then(|name| new.column(name)) else {
                 outcome.is_rewritten = true;
+                outcome.fates.push((column.name.clone(), Fate::Dropped));
                 continue;
             };
             let edit = self.edits.iter().find(|edited| same_column(&edited.name, &column.name));
@@ -197,16 +270,26 @@ impl Alteration {
             let is_changed = change != Conversion::Harmless || now.name != column.name;
             outcome.is_rewritten |= is_changed;
             // In strict mode the server would have refused the statement, unless it only numbered rows.
-            outcome.is_coerced |= change == Conversion::Narrowing
+            let is_coerced = change == Conversion::Narrowing
                 && (!self.is_strict || now.is_auto_increment != column.is_auto_increment);
+            outcome.is_coerced |= is_coerced;
+            if is_coerced || change == Conversion::Respelling {
+                outcome.fates.push((column.name.clone(), Fate::Converted));
+            } else if change == Conversion::Narrowing {
+                outcome.fates.push((column.name.clone(), Fate::Narrowed));
+            }
+            if now.name != column.name {
+                outcome.fates.push((column.name.clone(), Fate::Renamed(now.name.clone())));
+            }
             outcome.is_rekeyed |= is_changed && old.identity().contains(&column.name);
             outcome.is_reordered |= is_converted && old.key.contains(&column.name);
             has_retyped |= is_converted;
         }
         // An expression may tell apart what reads alike, such as one text in two character sets or collations.
-        outcome.is_rewritten |= has_retyped && new.columns.iter().any(|column| column.is_generated);
-        // A new column of the primary key cannot be NULL, whatever it declares.
-        outcome.is_rewritten |= new.key.iter().any(|name| !new_names.contains(&Some(name.clone())));
+        for column in new.columns.iter().filter(|column| has_retyped && column.is_generated) {
+            outcome.is_rewritten = true;
+            outcome.fates.push((column.name.clone(), Fate::Converted));
+        }
         outcome
     }
 }

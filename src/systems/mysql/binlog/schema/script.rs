@@ -6,6 +6,7 @@ use super::token::{Lexer, Parser, Token};
 use super::{Catalog, Entry, Name, Session};
 
 /// Definitions that the user gave, for tables whose own are unknown.
+#[derive(Clone)]
 pub struct Script {
     pub(super) id: String,
     /// Under an empty database are those that the script does not place.

@@ -142,6 +142,14 @@ impl Content {
 }
 
 impl FileLog {
+    /// Each file's number and size, unless one is compressed.
+    pub fn sizes(patterns: &[String]) -> Result<Option<Vec<(u32, u64)>>> {
+        let size = |file: &Listed| {
+            (Compression::of_path(&file.path) == Compression::None).then_some((file.number, file.len))
+        };
+        Ok(list(patterns)?.iter().map(size).collect())
+    }
+
     pub fn open(patterns: &[String], reader: EventReader, resumes: bool) -> Result<FileLog> {
         let (listing, unread, content, event) = Default::default();
         let mut log =

@@ -6,16 +6,17 @@
 //! to the piece's keys into it, and drops the rest. The piece is then exact, and goes out.
 
 mod piece;
+mod rows;
 mod sieve;
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-pub use piece::Rows;
 use piece::{Piece, Query};
-pub use sieve::Sieve;
+pub use rows::Rows;
+pub use sieve::{Noted, Sieve};
 
-use super::ledger::{Ledger, Progress, Stage};
+use super::ledger::{Ledger, Progress};
 use super::log::{Log, Place};
 use super::primary::{self, Primary};
 use super::queries::{self};
@@ -80,24 +81,27 @@ impl Snapshot {
         log: &dyn Log,
         options: &Options,
     ) -> Result<Option<Rows>> {
-        let Some((name, stage)) = ledger.waiting().map(|(name, stage)| (name.clone(), stage)) else {
+        let Some(name) = ledger.waiting().map(|(name, _)| name.clone()) else {
             return Ok(None);
         };
         let has_output = ledger.has_output(&name);
         let Some(table) = self.define(&name, ledger, primary, log, &options.tables)? else {
             return Ok((has_output && !ledger.stages.contains_key(&name)).then(|| Rows::of_dropped(&name)));
         };
-        let Some((piece, progress)) = self.piece.take().zip(ledger.progress.as_mut()) else {
-            return self.read(&name, &table, ledger, primary, log).map(|()| None);
+        let hidden = options.tables.hiding.of_table(options.tables.names_of(&name), &table)?;
+        let Some(piece) = self.piece.take().filter(|_| ledger.progress.is_some()) else {
+            // A job saves the last key of each piece, which must not be a value that is masked.
+            let has_masked_key =
+                hidden.is_some_and(|hidden| table.key.iter().any(|name| hidden.cover(name).is_some()));
+            return self.read(&name, &table, has_masked_key, ledger, primary, log).map(|()| None);
         };
-        let is_first = progress.after.is_none();
         let bound = piece.bound.clone();
-        let rows = piece
-            .into_rows(&name, &table, stage, is_first, options)
-            .map_err(|error| error.context(format!("cannot read {name}")))?;
-        progress.after = bound;
-        if progress.after.is_none() {
-            ledger.set(&name, Some(Stage::Streaming));
+        let rows = Rows::new(piece, &name, &table, hidden, ledger, options);
+        let rows = rows.map_err(|error| error.context(format!("cannot read {name}")))?;
+        if let Some(progress) = ledger.progress.as_mut().filter(|_| bound.is_some()) {
+            progress.after = bound;
+        } else {
+            ledger.end_reading(&name);
             self.piece_rows = FIRST_PIECE_ROWS;
         }
         Ok(Some(rows))
@@ -141,6 +145,7 @@ impl Snapshot {
         &mut self,
         name: &Name,
         table: &Table,
+        is_one_piece: bool,
         ledger: &mut Ledger,
         primary: &mut Primary,
         log: &dyn Log,
@@ -162,6 +167,7 @@ impl Snapshot {
             }
             let progress = match &ledger.progress {
                 Some(progress) if progress.after.is_some() => progress.clone(),
+                _ if is_one_piece => Progress { name: name.clone(), order: None, after: None },
                 _ => Progress { name: name.clone(), order: Order::of(connection, name, table)?, after: None },
             };
             let query =

@@ -7,23 +7,22 @@ use anyhow::{Context, Error, Result, anyhow};
 use mysql::prelude::Queryable;
 use mysql::{Conn, Value};
 
-use crate::record::Op;
-use crate::record::time::{self, Millis, Zone};
+use crate::record::time::Zone;
 use crate::state::{Player, Tape, frame};
 use crate::systems::mysql::binlog::row::Selected;
-use crate::systems::mysql::binlog::schema::{Name, Table};
-use crate::systems::mysql::capture::Options;
+use crate::systems::mysql::binlog::schema::Table;
 use crate::systems::mysql::capture::ledger::Progress;
-use crate::systems::mysql::capture::ledger::Stage;
 use crate::systems::mysql::capture::log::Place;
 use crate::systems::mysql::capture::preflight::{grant, is_denied};
 use crate::systems::mysql::capture::primary::{self};
 use crate::systems::mysql::capture::queries::quoted;
 use crate::systems::mysql::capture::queries::{bytes, literal, texts};
-use crate::systems::mysql::capture::records::{Envelope, Stamp};
 use crate::systems::mysql::{Session, code, quote};
 
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
+
+/// Each changed key's row, unless it was deleted.
+pub type Changes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
 pub struct Piece {
     /// Frames of a key and a row's fields.
@@ -37,8 +36,7 @@ pub struct Piece {
     pub low: Place,
     /// The cure for such a change, if reading again is none.
     pub advice: Option<String>,
-    /// Each changed key's row, unless it was deleted.
-    pub changes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    pub changes: Changes,
     pub change_bytes: usize,
     /// It counts only if no DDL before `high` explains it.
     failure: Option<Error>,
@@ -181,80 +179,11 @@ impl Piece {
         (self.rows.len() as usize / self.count.max(1)).max(1)
     }
 
-    pub fn into_rows(
-        self,
-        name: &Name,
-        table: &Table,
-        stage: Stage,
-        is_first: bool,
-        options: &Options,
-    ) -> Result<Rows> {
-        let Piece { rows, changes, failure: None, .. } = self else {
-            return Err(self.failure.expect("it did not match"));
-        };
-        let is_refresh = stage == Stage::Refresh;
-        Ok(Rows {
-            truncated: (is_first && stage == Stage::Reload).then(|| name.clone()),
-            op: if is_refresh { Op::UpdateAfter } else { Op::Insert },
-            envelope: Envelope::of_rows(name, table, &options.destination),
-            time: time::now(),
-            read: rows.play(),
-            changes,
-            count: 0,
-        })
-    }
-}
-
-/// A piece on its way out.
-pub struct Rows {
-    truncated: Option<Name>,
-    op: Op,
-    envelope: Envelope,
-    time: Millis,
-    read: Player,
-    changes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
-    pub count: u64,
-}
-
-impl Rows {
-    /// Only a TRUNCATE.
-    pub fn of_dropped(name: &Name) -> Rows {
-        let envelope = Envelope::of_table(name);
-        let read = Tape::new(0).play();
-        Rows {
-            truncated: Some(name.clone()),
-            op: Op::Insert,
-            envelope,
-            time: time::now(),
-            read,
-            changes: BTreeMap::new(),
-            count: 0,
+    /// Its rows as they were read, and the changes to them since.
+    pub fn into_rows(self) -> Result<(Player, Changes)> {
+        match self.failure {
+            Some(failure) => Err(failure),
+            None => Ok((self.rows.play(), self.changes)),
         }
-    }
-
-    /// Writes records until `out` has `full` bytes. Tells whether all are written.
-    pub fn write(&mut self, stamp: &mut Stamp, full: usize, out: &mut Vec<u8>) -> Result<bool> {
-        if let Some(name) = self.truncated.take() {
-            stamp.write_notice(Op::Truncate, &name, None, self.time, out);
-        }
-        stamp.begin_snapshot_rows();
-        while out.len() < full {
-            let changed;
-            let fields = match self.read.advance()? {
-                Some((key, fields)) => Some(fields).filter(|_| !self.changes.contains_key(key)),
-                None => {
-                    let Some((_, fields)) = self.changes.pop_first() else { return Ok(true) };
-                    changed = fields;
-                    changed.as_deref()
-                }
-            };
-            if let Some(fields) = fields {
-                Stamp::open(self.op, out);
-                out.extend_from_slice(fields);
-                stamp.close(&self.envelope, self.time, out);
-                self.count += 1;
-            }
-        }
-        Ok(false)
     }
 }

@@ -12,20 +12,23 @@ use crate::systems::mysql::capture::ledger::{Ledger, Stage};
 use crate::systems::mysql::capture::log::Place;
 use crate::systems::mysql::capture::primary::Primary;
 
-struct Noted {
-    record: Range<usize>,
-    /// Where the row's fields are, unless the change takes the row away.
-    fields: Option<Range<usize>>,
-    key: Vec<u8>,
-    place: Place,
+pub struct Noted {
+    /// The record for a key that is out.
+    pub if_sent: Range<usize>,
+    /// The record for any other, if the output has those in an earlier shape.
+    pub if_unsent: Option<Range<usize>>,
+    /// The row's fields, unless the change takes the row away.
+    pub fields: Option<Vec<u8>>,
+    pub key: Vec<u8>,
+    pub place: Place,
 }
 
 #[derive(Default)]
 pub struct Sieve(Vec<Noted>);
 
 impl Sieve {
-    pub fn note(&mut self, record: Range<usize>, fields: Option<Range<usize>>, key: Vec<u8>, place: Place) {
-        self.0.push(Noted { record, fields, key, place });
+    pub fn note(&mut self, noted: Noted) {
+        self.0.push(noted);
     }
 
     /// Leaves in `out` only the noted records whose keys are out. It must run before the table's progress changes.
@@ -54,9 +57,9 @@ impl Sieve {
                 .iter()
                 .enumerate()
                 .filter(|&(at, _)| are_unsent[at] && !are_beyond[at] && progress.order.is_some());
-            for (_, Noted { fields, key, record, .. }) in within {
-                piece.change_bytes += record.len();
-                piece.changes.insert(key.clone(), fields.clone().map(|fields| out[fields].to_vec()));
+            for (_, Noted { fields, key, if_sent, .. }) in within {
+                piece.change_bytes += if_sent.len();
+                piece.changes.insert(key.clone(), fields.clone());
             }
             let is_blurred = progress.order.is_none() && noted.iter().any(|noted| noted.place > piece.low);
             if let Some(advice) = piece.advice.as_ref().filter(|_| is_blurred) {
@@ -70,17 +73,15 @@ impl Sieve {
                 snapshot.piece = None;
             }
         }
-        // The output has every key of a table that is only being refreshed.
-        if ledger.stages.get(&progress.name) != Some(&Stage::Refresh) {
-            remove(
-                out,
-                noted
-                    .iter()
-                    .zip(are_unsent)
-                    .filter(|(_, is_unsent)| *is_unsent)
-                    .map(|(noted, _)| noted.record.clone()),
-            );
-        }
+        // A mirror that is being refreshed has every key, and takes a row in any shape.
+        let takes_all = ledger.stages.get(&progress.name) == Some(&Stage::Refresh);
+        let wrong =
+            noted.into_iter().zip(are_unsent).filter_map(|(noted, is_unsent)| match noted.if_unsent {
+                Some(if_unsent) if !is_unsent => Some(if_unsent),
+                None if !is_unsent || takes_all => None,
+                _ => Some(noted.if_sent),
+            });
+        remove(out, wrong);
         Ok(())
     }
 }

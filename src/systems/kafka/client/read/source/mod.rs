@@ -16,13 +16,14 @@ use serde::Deserialize;
 use super::bounds::Bounds;
 use super::cursors::{Cursors, ENDLESS, Stop};
 use super::group::Group;
+use super::position::may_have_lost;
 use super::position::{Position, REMADE, cut_back, input_id};
 use super::run::Run;
 use super::translate::Translator;
 use super::truncate::Spotter;
 use crate::format::{Chunk, Options, Origin, Partition, Splitter};
-use crate::io::expired_start;
 use crate::io::{Address, Offsets, Reading, Server, Settings, Shared, Source, Step};
+use crate::io::{expired_since, expired_start};
 use crate::notice;
 use crate::record::time::Zone;
 use crate::systems::kafka::client::admin::Point;
@@ -141,9 +142,17 @@ impl KafkaSource {
         match saved.map(Position::deserialize).transpose()? {
             // All of the new topic is unread, wherever the job began in the old one.
             Some(saved) if saved.topic != source.topic.identity => source.lose(REMADE)?,
-            Some(saved) if !source.is_member() => source.saved = saved.offsets,
+            Some(saved) if !source.is_member() => {
+                source.saved = saved.offsets;
+                source.run.seen = saved.seen;
+            }
             // A copy may yet be dealt partitions that no copy has read.
             saved => {
+                if saved.is_none() && reading.needs_since.is_some() {
+                    let has_gap =
+                        may_have_lost(&source.cluster, &source.topic, &Places::new(), reading.needs_since)?;
+                    ensure!(!has_gap, expired_since(address));
+                }
                 source.saved = saved.map(|saved| saved.offsets).unwrap_or_default();
                 let job_dir = reading.job.as_ref().map(|job| job.dir.as_path());
                 source.first = source
@@ -264,6 +273,7 @@ impl KafkaSource {
         chunk.refill(&self.origins[&partition], first as u64, |bytes| {
             std::mem::swap(bytes, &mut self.run.bytes)
         });
+        chunk.is_reread = self.run.was_seen(partition, first);
         chunk.partition = Some(Partition {
             name: self.partition_name(partition),
             end: self.run.end() as u64,
@@ -388,8 +398,10 @@ impl Source for KafkaSource {
     }
 
     fn position(&self) -> Result<Option<serde_json::Value>> {
-        let offsets = self.saved.clone().into_iter().chain(self.cursors.places()).collect();
-        Ok(Some(serde_json::to_value(Position { topic: self.topic.identity.clone(), offsets })?))
+        let offsets: Places = self.saved.clone().into_iter().chain(self.cursors.places()).collect();
+        let mut seen = self.run.seen.clone();
+        seen.retain(|partition, seen| offsets.get(partition).is_none_or(|next| next < seen));
+        Ok(Some(serde_json::to_value(Position { topic: self.topic.identity.clone(), offsets, seen })?))
     }
 
     fn conflates_empty(&self) -> bool {

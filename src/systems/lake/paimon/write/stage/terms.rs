@@ -148,7 +148,7 @@ impl Terms {
 fn options_of_flags(rules: &Rules) -> Result<Options> {
     let mut options = Options::default();
     match rules.engine {
-        rules::Engine::Deduplicate | rules::Engine::Unique => {}
+        rules::Engine::Deduplicate | rules::Engine::Unique | rules::Engine::Mend => {}
         rules::Engine::FirstRow => options.set("merge-engine", "first-row"),
         rules::Engine::PartialUpdate => options.set("merge-engine", "partial-update"),
         rules::Engine::Aggregation => options.set("merge-engine", "aggregation"),

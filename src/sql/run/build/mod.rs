@@ -1,29 +1,33 @@
-//! Makes the operators of a script's plans.
+//! Makes the operators of a script's plans, with their `spaces` of state and their `sinks`.
 
-use std::any::Any;
+mod sinks;
+mod spaces;
+
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::graph::{Node, Operator, Port};
-use super::inbox::Inbox;
-use super::manifest::Manifest;
-use super::mode::Mode;
-use super::operators::*;
-use super::queries::{Query, RECOMPUTE};
-use super::reads::{self, Read};
-use super::rows::Rows;
-use super::state::{Space, Spaces, space_id};
-use super::subtotals::Subtotals;
 use crate::io::Settings;
-use crate::sql::connect::{Flow, Style};
+use crate::sql::connect::Flow;
 use crate::sql::plan::expr::Expr;
 use crate::sql::plan::identity::Identity;
-use crate::sql::plan::over::Numbering;
 use crate::sql::plan::refresh::Refresh;
 use crate::sql::plan::{Op, Plan, Rank, Timing};
-use crate::sql::syntax::refuse;
+use crate::sql::run::graph::{Node, Operator, Port};
+use crate::sql::run::inbox::Inbox;
+use crate::sql::run::layout::{Kind, Layout};
+use crate::sql::run::manifest::Manifest;
+use crate::sql::run::migration::seeds::Seeds;
+use crate::sql::run::mode::Mode;
+use crate::sql::run::occasion::Occasion;
+use crate::sql::run::operators::Guarded;
+use crate::sql::run::operators::*;
+use crate::sql::run::queries;
+use crate::sql::run::queries::{Query, RECOMPUTE};
+use crate::sql::run::reads::{self, Read};
+use crate::sql::run::rows::Rows;
+use crate::sql::run::state::Spaces;
+use crate::sql::run::subtotals::Subtotals;
 
 /// The rows of VALUES, or none if an earlier run has given them.
 pub struct Constants {
@@ -39,12 +43,18 @@ pub struct Built {
     pub constants: Vec<Constants>,
     /// The numbers of the queries' sinks, in the order of their nodes.
     pub sinks: Vec<u32>,
+    /// Under `--migrate`, what its operators are filled with.
+    pub seeds: Option<Seeds>,
 }
 
 struct Builder<'a> {
     mode: Mode,
     settings: &'a Settings,
+    occasion: &'a Occasion,
     manifest: &'a mut Manifest,
+    /// That of the state that is being built. The manifest still has the last run's.
+    layout: Layout,
+    seeds: Seeds,
     state: &'a Spaces,
     built: Built,
     /// The spaces that have been given out, as in the manifest, and how many of them each identity has.
@@ -68,14 +78,25 @@ enum Producer {
 pub fn build(
     queries: &[Query],
     mode: Mode,
+    occasion: &Occasion,
     manifest: &mut Manifest,
     state: &Spaces,
     settings: &Settings,
 ) -> Result<Built> {
     let reads = reads::of(queries.iter().map(|query| query.refresh))?;
+    let doubts = match (&occasion.migration, &manifest.layout) {
+        (Some(migration), _) => migration.decisions.doubts.clone(),
+        (None, Some(layout)) if !mode.restarts => layout.doubts.clone(),
+        _ => Default::default(),
+    };
+    let with_sinks: Vec<_> = queries.iter().filter(|query| !query.is_insert()).collect();
+    let mut numbers = queries::sink_numbers(&with_sinks, manifest, &occasion.moves).into_iter();
     let mut builder = Builder {
         mode,
         settings,
+        occasion,
+        layout: Layout { doubts, ..Layout::default() },
+        seeds: Seeds::default(),
         manifest,
         state,
         built: Built { reads, ..Built::default() },
@@ -86,7 +107,7 @@ pub fn build(
         volatile: Vec::new(),
     };
     for query in queries {
-        builder.query(query)?;
+        builder.query(query, if query.is_insert() { None } else { numbers.next() })?;
     }
     if builder.manifest.spaces.keys().any(|name| !builder.spaces.contains_key(name)) {
         bail!(
@@ -94,6 +115,8 @@ pub fn build(
         );
     }
     builder.manifest.spaces = builder.spaces;
+    builder.manifest.layout = Some(builder.layout);
+    builder.built.seeds = occasion.migration.is_some().then_some(builder.seeds);
     add_inboxes(&mut builder.built.nodes, &builder.volatile, settings.budget().inboxes());
     Ok(builder.built)
 }
@@ -101,7 +124,7 @@ pub fn build(
 /// An inbox changes the order of an operator's rows, so it has one only if nothing after it minds.
 fn add_inboxes(nodes: &mut [Node], volatile: &[usize], memory_bytes: usize) {
     fn sink_of(node: &mut Node) -> Option<&mut Sink> {
-        (&mut *node.operator as &mut dyn Any).downcast_mut::<Sink>().filter(|sink| sink.needs_inbox())
+        Sink::of(node).filter(|sink| sink.needs_inbox())
     }
     let mut is_free = vec![true; nodes.len()];
     let mut with_inbox = Vec::new();
@@ -123,34 +146,6 @@ fn add_inboxes(nodes: &mut [Node], volatile: &[usize], memory_bytes: usize) {
 }
 
 impl<'a> Builder<'a> {
-    /// An operator gets the spaces that its identity had. New ones are numbered in the order in which they are asked
-    /// for, which for plans of version 1 must stay as it is: format 1 stored no numbers.
-    fn spaces<const N: usize>(&mut self, plan: &Plan, query: &Query) -> Result<[Space; N]> {
-        let identity = query.identities.of_operator(plan);
-        let has_saved_numbers = query.has_run && self.manifest.fingerprint_of_format_1().is_none();
-        let ttl = query.refresh.settings.state_ttl;
-        let mut numbers = [0; N];
-        for number in &mut numbers {
-            let count = self.space_counts.entry(identity).or_default();
-            let name = format!("{identity}-{count}");
-            *count += 1;
-            *number = match self.manifest.spaces.get(&name) {
-                Some(&number) => number,
-                None if has_saved_numbers => refuse!(
-                    plan.at,
-                    "the script has been edited since the job's last run, so that this part needs state of its own; {RECOMPUTE}"
-                ),
-                None => self.manifest.spaces.len().max(self.spaces.len()) as u32 + 1,
-            };
-            self.spaces.insert(name, *number);
-        }
-        Ok(numbers.map(|number| self.state.space(space_id(self.manifest.generation, number), ttl)))
-    }
-
-    fn space(&mut self, plan: &Plan, query: &Query) -> Result<Space> {
-        self.spaces(plan, query).map(|[space]| space)
-    }
-
     fn add(&mut self, operator: Box<dyn Operator>, inputs: Vec<Producer>) -> Producer {
         let Built { nodes, reads, constants, .. } = &mut self.built;
         let node = nodes.len();
@@ -213,25 +208,37 @@ impl<'a> Builder<'a> {
         }
         let may_retract = plan.inputs.first().is_some_and(|input| input.flow() != Flow::Inserts);
         let sql = &query.refresh.settings;
+        // Set if the operator gives its columns in another order than the plan.
+        let mut columns = None;
         let operator: Box<dyn Operator> = match &plan.op {
             Op::Scan(table, _) => {
                 let read = self.built.reads.iter().position(|read| read.table == *table);
                 return Ok(Producer::Read(read.expect("every table is listed")));
             }
             Op::Values(rows) => return self.constants(rows, query),
-            Op::Aggregate(aggregation) => match &aggregation.closing {
-                Some(closing) if closing.fires_early => {
-                    let spaces = self.spaces(plan, query)?;
-                    Box::new(EarlyWindows::new(aggregation, closing, may_retract, &sql.zone, spaces))
+            Op::Aggregate(aggregation) => {
+                let (stored, order) = self.as_stored(plan, aggregation, query);
+                columns = order;
+                match &stored.closing {
+                    Some(closing) if closing.fires_early => Box::new(EarlyWindows::new(
+                        &stored,
+                        closing,
+                        may_retract,
+                        &sql.zone,
+                        self.spaces(plan, query)?,
+                    )),
+                    Some(closing) => Box::new(Windows::new(
+                        &stored,
+                        closing,
+                        may_retract,
+                        &sql.zone,
+                        self.spaces(plan, query)?,
+                    )),
+                    None => {
+                        Box::new(Grouping::new(&stored, may_retract, &sql.zone, self.space(plan, query)?))
+                    }
                 }
-                Some(closing) => {
-                    let spaces = self.spaces(plan, query)?;
-                    Box::new(Windows::new(aggregation, closing, may_retract, &sql.zone, spaces))
-                }
-                None => {
-                    Box::new(Grouping::new(aggregation, may_retract, &sql.zone, self.space(plan, query)?))
-                }
-            },
+            }
             Op::Otherwise(row) => Box::new(Otherwise::new(row, self.space(plan, query)?)?),
             Op::Join(join) => match join.timing {
                 Timing::Always => Box::new(RegularJoin::new(join, plan, self.space(plan, query)?)),
@@ -244,12 +251,10 @@ impl<'a> Builder<'a> {
             },
             Op::Rank(rank) => {
                 let space = self.space(plan, query)?;
-                let is_by_window = plan.is_by_window(&rank.partition);
-                let keeps_one = (rank.numbering, rank.offset, rank.limit) == (Numbering::Row, 0, Some(1));
-                if keeps_one && !is_by_window && !may_retract {
+                if Kind::of(plan) == Kind::Latest {
                     Box::new(Latest::new(rank, true, space))
                 } else {
-                    Box::new(TopN::new(rank, may_retract, is_by_window, space))
+                    Box::new(TopN::new(rank, may_retract, plan.is_by_window(&rank.partition), space))
                 }
             }
             Op::Over(over) if over.is_running => {
@@ -273,15 +278,24 @@ impl<'a> Builder<'a> {
             Op::Lookup(lookup) => {
                 self.mapper(LookUp::open(lookup, plan, sql, self.settings)?, plan, query)?
             }
+            Op::Project(rows)
+                if !self.layout.doubts.is_empty() && plan.nodes().iter().any(|plan| plan.has_state()) =>
+            {
+                self.mapper(Guarded::new(rows), plan, query)?
+            }
             _ => self.mapper(Mapping::new(plan, &sql.zone), plan, query)?,
         };
         if asks || plan.op.expressions().iter().any(|(_, value)| value.is_volatile()) {
             self.volatile.push(self.built.nodes.len());
         }
-        let producer = self.add(operator, inputs);
+        self.plant(plan, query);
+        let mut producer = self.add(operator, inputs);
         // Subtotals change the order in which floats are added, as Flink's do in batch mode.
         if self.mode.is_bounded && sql.is_batch && sql.programs.is_empty() {
             self.offer_subtotals(plan);
+        }
+        if let Some(columns) = columns {
+            producer = self.add(Box::new(Guarded::new(&[columns])), vec![producer]);
         }
         Ok(producer)
     }
@@ -309,77 +323,5 @@ impl<'a> Builder<'a> {
         } else {
             Ok(Box::new(mapper))
         }
-    }
-
-    /// A job keeps a result that can change, so that `--full` can take back just what the new query lacks. Any
-    /// other output it has to empty.
-    fn tasks(&mut self, refresh: &Refresh, is_final: bool) -> Result<(u32, SinkTasks)> {
-        let place = refresh.sink.target.as_ref().map_or(String::new(), |target| target.address.id());
-        let numbers = (0..).map(|occurrence| {
-            xxh3_64(format!("{occurrence} {place} {is_final}").as_bytes()) as u32 | 1 << 31
-        });
-        let number =
-            numbers.into_iter().find(|number| !self.built.sinks.contains(number)).expect("there are enough");
-        let space = |generation| self.state.space(space_id(generation, number), None);
-        let known = self.manifest.sinks.get(&number);
-        let changes = refresh.plan.flow() != Flow::Inserts;
-        let is_replaceable = self.mode.is_job
-            && refresh.output.is_some()
-            && (changes || refresh.is_key_declared)
-            && !refresh.merges()
-            && refresh.sink.style != Style::Inserts;
-        let is_kept = is_final
-            || is_replaceable
-            || known.is_some_and(Option::is_some)
-            || (changes && refresh.needs_ids());
-        let truncates = self.mode.restarts && known.is_some_and(Option::is_none) && refresh.output.is_some();
-        if truncates && refresh.sink.style == Style::Inserts {
-            bail!("--full cannot take back what was added to {place}; write the new result elsewhere");
-        }
-        let is_first = truncates && refresh.output.is_some_and(|output| !self.truncated.contains(&output));
-        self.truncated.extend(refresh.output.filter(|_| is_first));
-        let replaced = self.manifest.replaced.map(space).zip(known.cloned().flatten());
-        Ok((
-            number,
-            SinkTasks {
-                output: refresh.output,
-                result: is_kept.then(|| space(self.manifest.generation)),
-                replaced,
-                truncates: is_first || refresh.sink.truncates,
-                waits: self.mode.is_bounded && refresh.writes_at_end(),
-            },
-        ))
-    }
-
-    fn query(&mut self, query: &Query<'a>) -> Result<()> {
-        let refresh = query.refresh;
-        let sink = if query.is_insert() {
-            Sink::new(
-                refresh,
-                SinkTasks {
-                    output: refresh.output,
-                    truncates: refresh.sink.truncates,
-                    ..SinkTasks::default()
-                },
-            )
-        } else {
-            let (number, tasks) = self.tasks(refresh, query.is_final)?;
-            let is_kept = tasks.result.is_some();
-            let is_replacing = tasks.replaced.is_some();
-            let sink = Sink::new(refresh, tasks);
-            self.built.sinks.push(number);
-            // The old key is needed until the old result has been taken back.
-            if !is_replacing {
-                self.manifest.sinks.insert(number, is_kept.then(|| sink.key_json().to_owned()));
-            }
-            sink
-        };
-        let mut input = self.plan(&refresh.plan, query)?;
-        if let Some((commit, output)) = refresh.sink.commit.as_ref().zip(refresh.output) {
-            let markers = Markers::new(refresh, commit, output, self.space(&refresh.plan, query)?);
-            input = self.add(Box::new(markers), vec![input]);
-        }
-        self.add(Box::new(sink), vec![input]);
-        Ok(())
     }
 }

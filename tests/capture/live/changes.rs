@@ -42,9 +42,10 @@ fn after_random_ddl_and_kills_every_retraction_takes_back_what_was_written() {
     for_seeds(4, |rng| {
         let mut db = Db::on(pick(&["mysql", "mariadb"], rng));
         db.sql(
-            "CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL); CREATE TABLE other (id INT PRIMARY KEY)",
+            "CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL); CREATE TABLE other (id INT PRIMARY KEY); CREATE TABLE twin LIKE t",
         );
         db.fill("t", 30, "n, n");
+        db.fill("twin", 30, "n, n");
         db.run(CAPTURE);
         let mut columns: Vec<String> = Vec::new();
         for step in 0..14 {
@@ -61,11 +62,18 @@ fn after_random_ddl_and_kills_every_retraction_takes_back_what_was_written() {
             };
             println!("{change}");
             let some = rng.u32(2..7);
-            db.sql(&format!(
-                "UPDATE t SET n = n + 1 WHERE id % {some} = 0; ALTER TABLE t {change};
-                 UPDATE t SET {new} = 3 WHERE id % {some} = 1; DELETE FROM t WHERE id = {step};
-                 INSERT INTO t (id, n) VALUES (100 + {step}, 0); INSERT INTO other VALUES ({step})"
+            // One of the two has to wait for its reading, while its changes go on.
+            for table in ["t", "twin"] {
+                db.sql(&format!(
+                    "UPDATE {table} SET n = n + 1 WHERE id % {some} = 0; ALTER TABLE {table} {change}"
+                ));
+            }
+            for table in ["t", "twin"] {
+                db.sql(&format!(
+                "UPDATE {table} SET {new} = 3 WHERE id % {some} = 1; DELETE FROM {table} WHERE id = {step};
+                 INSERT INTO {table} (id, n) VALUES (100 + {step}, 0); INSERT IGNORE INTO other VALUES ({step})"
             ));
+            }
             columns.push(new);
             match rng.u8(..3) {
                 0 => {}
@@ -194,13 +202,14 @@ fn hidden_columns_are_nowhere_in_the_home_and_masks_still_join() {
     const HIDE: &str = "--exclude-columns users.card --mask email";
     let mut db = Db::on("mysql");
     db.sql(
-        "CREATE TABLE users (id INT PRIMARY KEY, email VARCHAR(40), card TEXT);
+        "CREATE TABLE users (id INT PRIMARY KEY, email VARCHAR(40), card TEXT, city TEXT, n INT);
          CREATE TABLE mails (id INT PRIMARY KEY, email VARCHAR(40));
-         INSERT INTO users VALUES (1, 'secret-a', 'secret-1'), (2, NULL, NULL)",
+         INSERT INTO users VALUES (1, 'secret-a', 'secret-1', 'Oslo', 0), (2, NULL, NULL, 'Rome', 0)",
     );
     let flags = format!("{CAPTURE} {HIDE}");
     db.run(&flags);
-    db.sql("INSERT INTO mails VALUES (1, 'secret-a'); UPDATE users SET email = 'secret-b', card = 'secret-2' WHERE id = 1");
+    db.sql("INSERT INTO mails VALUES (1, 'secret-a'); UPDATE users SET email = 'secret-b', card = 'secret-2' WHERE id = 1;
+         UPDATE users SET n = 1");
     db.run(&flags);
     db.dir.command("grep -r secret- warehouse").run().exits(1);
     let records = db.ods();

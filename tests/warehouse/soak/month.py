@@ -143,7 +143,7 @@ class Warehouse:
         self.counts["edits"] += 1
 
     def replay(self, day, new_filter):
-        self.catch_up(["live", "clean"])
+        self.catch_up(["live", "clean", "dwd", "traffic"])
         self.filter = new_filter
         self.finish(f"warehouse-admin rewind clean --from {day_text(day)}")
         self.counts["replays"] += 1

@@ -139,11 +139,14 @@ impl Translator {
         };
         let [zone, utc] = &self.zones;
         let layout = &target.layout;
+        let is_respelt = target.hidden.is_some() || target.is_being_read || target.shapes.unsent.is_some();
         let written =
             layout.for_changes(item.kind, body, self.options.takes_as_logged, |op, row, earlier| {
                 let start = out.len();
                 Stamp::open(op, out);
                 let fields = out.len();
+                // A row that is spelt anew has moved, so its update can copy nothing from it.
+                let earlier = if is_respelt { &[] } else { earlier };
                 layout.write_fields(row, earlier, &mut self.spans, zone, out)?;
                 if let Some(hidden) = &target.hidden {
                     hidden.apply(fields, &mut self.respeller, out)?;

@@ -169,7 +169,8 @@ impl JobFolder {
                 self.name
             );
         }
-        if saved.epoch > 0 {
+        // A rewind commits too, and the job may never have done so itself.
+        if saved.epoch > 0 && !saved.tool.is_empty() {
             self.check_unchanged(&saved, plan)?;
             let zone = plan.settings.zone.describe();
             if saved.zone != zone {

@@ -37,7 +37,7 @@ pub fn new_outputs(
     }
     ensure!(
         !new.is_empty() && new.len() == old.len(),
-        "--fill needs a new output in place of each old one, and since its last run job {name} has {} new and {} fewer",
+        "--fill needs a new output in place of each old one, and since its last run job {name} has gained {} and given up {}",
         new.len(),
         old.len()
     );

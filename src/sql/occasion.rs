@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
+use super::connect::Input;
 use super::plan::refresh::Refresh;
 use super::run::{self, Manifest, Migration, Mode, Occasion, Query, Saved};
 use crate::io::{Place, Settings, Stock, Target};
@@ -61,13 +62,19 @@ impl Standing<'_> {
 pub fn truncates(
     refreshes: &[&Refresh],
     mode: Mode,
+    manifest: &Manifest,
     occasion: &Occasion,
     settings: &Settings,
 ) -> Result<BTreeMap<String, u64>> {
     let mut counts = BTreeMap::new();
     for decoder in run::decoders(refreshes)? {
         let name = &decoder.table.name;
-        if mode.restarts || occasion.rereads(name) {
+        // A first run looks ahead only where that is cheap, or where nobody could ask for `--full`.
+        let input = decoder.table.source(&decoder.settings)?.input;
+        let is_at_hand =
+            matches!(&input, Input::Address(address) if matches!(address.place, Place::Stream(_)));
+        let looks_ahead = !manifest.has_run() && (is_at_hand || decoder.settings.is_batch);
+        if mode.restarts || occasion.rereads(name) || looks_ahead {
             // The run itself reports an input that cannot be read, or waits for it.
             let count = run::count_truncates(&decoder, settings).unwrap_or(0);
             counts.extend((count > 0).then(|| (name.clone(), count)));

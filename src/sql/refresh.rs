@@ -262,7 +262,7 @@ impl Run<'_> {
         if let Some(migration) = occasion.migration.as_ref().filter(|_| self.is_migrating) {
             migration.describe().lines().for_each(notice::warn);
         }
-        occasion.truncates = occasion::truncates(&refreshes, mode, &occasion, &settings)?;
+        occasion.truncates = occasion::truncates(&refreshes, mode, &manifest, &occasion, &settings)?;
         let (mut engine, workers) = Engine::new(queries, &store, manifest, mode, &occasion, &settings)?;
         let mut inputs = Sources::open(&workers, reading, mode.restarts, &occasion, &settings)?;
         for round in 0..rounds {

@@ -21,8 +21,12 @@ fn patience() -> Duration {
 
 /// Waits for something that a running process is to bring about.
 #[track_caller]
-pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
-    let patience = patience();
+pub fn wait_until(what: &str, is_so: impl FnMut() -> bool) {
+    wait_within(patience(), what, is_so);
+}
+
+#[track_caller]
+fn wait_within(patience: Duration, what: &str, mut is_so: impl FnMut() -> bool) {
     let started = Instant::now();
     let mut pause = Duration::from_millis(1);
     while !is_so() {
@@ -143,8 +147,13 @@ impl Running {
         self.wait()
     }
 
-    pub fn wait(mut self) -> Ran {
-        wait_until(&format!("this ends: {}", self.line), || self.has_ended());
+    pub fn wait(self) -> Ran {
+        self.wait_for_many(1)
+    }
+
+    /// For a script that is worth `count` commands, any of which may be slow.
+    pub fn wait_for_many(mut self, count: u32) -> Ran {
+        wait_within(count * patience(), &format!("this ends: {}", self.line), || self.has_ended());
         let stdout = String::from_utf8_lossy(&contents(&self.stdout)).into_owned();
         Ran { line: self.line.clone(), status: self.child.wait().unwrap(), stdout, stderr: self.stderr() }
     }

@@ -303,3 +303,36 @@ fn a_view_that_only_filters_does_not_empty_a_stream_that_another_job_writes_too(
     let rows = replayed(dir.run("stream-copy stream:result").records());
     assert_eq!(rows, sorted([json!({"amount": 0}), json!({"amount": 2})]));
 }
+
+#[test]
+fn views_follow_a_source_that_is_read_again_unless_that_would_change_other_results() {
+    let dir = Dir::new();
+    let table = |name: &str| {
+        format!(
+            "CREATE TEMPORARY TABLE t (v INT) WITH ('connector' = 'rtdw', 'address' = 'stream:{name}', 'changelog-mode' = 'retract');"
+        )
+    };
+    dir.write("filter.sql", table("ods") + "SELECT v FROM t WHERE v > 1");
+    dir.write("job.sql", table("dwd") + "SELECT SUM(v) s FROM t");
+    dir.write("now.sql", table("ods") + "SELECT v, MAX(NOW()) seen FROM t GROUP BY v");
+    let send = |records: &[Value]| {
+        dir.command("stream-copy --to stream:ods").stdin(lines(records)).run().exits(0);
+        dir.run("view-refresh filter.sql --job filter --to stream:dwd");
+        dir.run(REFRESH)
+    };
+    send(&[json!({"_op": "+I", "v": 5})]);
+    dir.run("view-refresh now.sql --job now --to stream:now");
+    dir.run("warehouse-admin expire --streams 0s stream:ods stream:dwd");
+    send(&[
+        json!({"_op": "+I", "v": 9}),
+        json!({"_op": "TRUNCATE", "_cause": "w was dropped"}),
+        json!({"_op": "+I", "v": 7}),
+    ])
+    .says("computed again");
+    assert_eq!(replayed(dir.run("stream-copy stream:result").records()), [r#"{"s":7}"#]);
+    assert_eq!(dir.run("table-query --sql 'SELECT SUM(v) s FROM ods'").records(), [json!({"s": 7})]);
+    dir.fail("view-refresh now.sql --job now --to stream:now", 2, "w was dropped");
+
+    dir.command("stream-copy --to stream:dwd").stdin("{\"_op\":\"TRUNCATE\"}\n").run().exits(0);
+    dir.fail(REFRESH, 2, "run with --full");
+}

@@ -154,3 +154,13 @@ fn status_gives_the_pace_of_each_job_and_the_slowest_of_a_chain() {
         assert!(said.contains(text), "{said}");
     }
 }
+
+#[test]
+fn a_job_that_was_rewound_before_its_first_commit_still_runs() {
+    let dir = Dir::new();
+    dir.write("in.jsonl", late_events());
+    dir.fail("table-sync in.jsonl --key none --job j --to table:t", 2, "none");
+    dir.run("warehouse-admin rewind j --from start");
+    dir.run("table-sync in.jsonl --key id --job j --to table:t");
+    assert_eq!(ids(&dir, "table:t").len(), 6);
+}

@@ -189,7 +189,9 @@ fn three_days_of_mishaps_end_as_duckdb_computes_them() {
 
 fn live_a_month(flags: &str) {
     let line = format!("'{}' -B '{ROOT}/tests/warehouse/soak/month.py' {flags}", server("duckdb"));
-    assert!(Dir::new().run(&line).stdout.contains("equal DuckDB's"));
+    let dir = Dir::new();
+    let ran = dir.command(&line).spawn().wait_for_many(5).exits(0);
+    assert!(ran.stdout.contains("equal DuckDB's"));
 }
 
 #[test]

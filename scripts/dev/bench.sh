@@ -4,7 +4,7 @@
 # Usage: scripts/dev/bench.sh [--tenfold] [CASE...]
 #
 # By default it runs parse, uv, diff, check, traffic, binlog, load, flink, nexmark, stream, table and lake. The
-# other cases are odd, memory, refresh, dimension, follow, kafka, mysql, redis and hbase; docs/performance.md describes them.
+# other cases are odd, memory, refresh, dimension, follow, kafka, mysql, redis and hbase; docs/design/performance.md describes them.
 # It needs GNU time and Java 17, and installs its peers into ~/.cache/rtdw.
 # Inputs are kept in $RTDW_BENCH_DIR if that is set.
 set -euo pipefail

@@ -1,7 +1,7 @@
 //! How a kind of place plugs in. The core knows pipes, files, streams, tables and servers only as [`System`]s.
 //!
 //! A system says which addresses are its own, and opens them. What its addresses can do is in their
-//! [`Abilities`](super::Abilities), and callers ask those, never which system it is. `docs/systems.md` follows
+//! [`Abilities`](super::Abilities), and callers ask those, never which system it is. `docs/design/systems.md` follows
 //! one from its scheme to its tests.
 
 use std::collections::BTreeMap;

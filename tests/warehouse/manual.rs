@@ -104,7 +104,7 @@ fn the_examples_of_every_help_run() {
 
 #[test]
 fn the_examples_of_the_docs_run() {
-    let pages = glob::glob(&format!("{ROOT}/docs/*.md")).unwrap().map(Result::unwrap);
+    let pages = glob::glob(&format!("{ROOT}/docs/**/*.md")).unwrap().map(Result::unwrap);
     let samples = with_samples();
     let mut count = 0;
     // Its examples build on each other and need servers, so `recipes` runs them.
@@ -129,7 +129,7 @@ fn every_binary_has_a_page_a_manual_and_completions() {
     let shells =
         ["bash", "zsh", "fish"].map(|shell| dir.run(&format!("warehouse-admin completions {shell}")).stdout);
     for binary in binaries() {
-        assert!(std::path::Path::new(&format!("{ROOT}/docs/{binary}.md")).exists(), "{binary}");
+        assert!(std::path::Path::new(&format!("{ROOT}/docs/reference/{binary}.md")).exists(), "{binary}");
         let page = dir.read(&format!("man1/{binary}.1"));
         assert!(page.contains(&format!(".TH {binary} 1")) && page.contains("\\-\\-home"), "{page}");
         assert!(shells.iter().all(|script| script.contains(&binary)), "{binary}");

@@ -1,4 +1,4 @@
-//! Runs each recipe of `docs/changes.md` as it stands there, on real servers.
+//! Runs each recipe of `docs/guides/changes.md` as it stands there, on real servers.
 
 use super::ROOT;
 use crate::support::Dir;
@@ -27,7 +27,7 @@ fn script_of(section: &str) -> (String, Vec<&str>) {
 #[test]
 #[ignore = "needs servers"]
 fn every_recipe_prints_what_the_page_says() {
-    let page = std::fs::read_to_string(format!("{ROOT}/docs/changes.md")).unwrap();
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/guides/changes.md")).unwrap();
     let (start, recipes) = page.split_once("\n## ").unwrap();
     let mut failures = Vec::new();
     for recipe in recipes.split("\n## ") {

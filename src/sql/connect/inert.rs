@@ -1,7 +1,7 @@
 //! The options that are accepted and have no effect, each by its whole name.
 //!
 //! An option belongs here only if no value of it can change a row: it tunes a part of Flink or of a Java
-//! client that rtdw does not have. `docs/flink.md` lists them all.
+//! client that rtdw does not have. `docs/guides/flink.md` lists them all.
 
 /// Of every connector.
 pub const COMMON: &[&str] = &[
@@ -253,7 +253,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_one() {
-        let manual = include_str!("../../../docs/flink.md");
+        let manual = include_str!("../../../docs/guides/flink.md");
         let all = [
             COMMON,
             LOOKUP,
@@ -271,7 +271,7 @@ mod tests {
             PAIMON,
         ];
         for key in all.concat() {
-            assert!(manual.contains(&format!("`{key}`")), "docs/flink.md lacks {key}");
+            assert!(manual.contains(&format!("`{key}`")), "docs/guides/flink.md lacks {key}");
         }
     }
 }

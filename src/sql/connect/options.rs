@@ -167,7 +167,7 @@ impl<'a> Options<'a> {
         if let Some(option) = self.left.first() {
             refuse!(
                 option.at,
-                "the option '{}' of {connector} is not supported, and might change results; check its spelling, or remove it (docs/flink.md lists the options)",
+                "the option '{}' of {connector} is not supported, and might change results; check its spelling, or remove it (docs/guides/flink.md lists the options)",
                 option.key
             );
         }

@@ -88,7 +88,7 @@ fn assert_same_values(db: &mut Db, copy: &str, types: &[(String, String)]) {
     db.sql("SET time_zone = '+00:00'");
 }
 
-/// What a new table declares where the original has `ty`, as docs/mysql.md says.
+/// What a new table declares where the original has `ty`, as docs/reference/mysql.md says.
 fn expected(ty: &str) -> String {
     match class(ty) {
         "uuid" => "char(36)".into(),

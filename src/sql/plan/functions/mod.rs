@@ -62,7 +62,10 @@ pub fn call(name: &str, args: Vec<Expr>, at: At, settings: &Settings) -> Result<
 /// Refuses a name that no function of one row has.
 pub fn require(name: &str, at: At) -> Result<()> {
     if table::binders(name).is_empty() {
-        refuse!(at, "the function {name} is not supported; docs/sql-functions.md lists those that are");
+        refuse!(
+            at,
+            "the function {name} is not supported; docs/reference/sql-functions.md lists those that are"
+        );
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Every function, with the module that binds it. A name that is not here cannot be called.
 //!
-//! `docs/sql-functions.md` has this table as text. To bring it up to date, run the tests with `RTDW_BLESS=1`.
+//! `docs/reference/sql-functions.md` has this table as text. To bring it up to date, run the tests with `RTDW_BLESS=1`.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -216,7 +216,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_function() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/sql-functions.md");
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/sql-functions.md");
         let manual = std::fs::read_to_string(path).unwrap();
         let (before, rest) = manual.split_once(START).unwrap();
         let (listed, after) = rest.split_once(END).unwrap();

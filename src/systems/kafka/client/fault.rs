@@ -101,7 +101,7 @@ pub fn explain(code: Code, text: impl std::fmt::Display) -> anyhow::Error {
             "; an ACL is missing: the user needs Write on the transactional ids with the prefix rtdw-"
         }
         ClusterAuthorizationFailed => {
-            "; a cluster ACL is missing, and docs/kafka.md lists those that a job needs"
+            "; a cluster ACL is missing, and docs/reference/kafka.md lists those that a job needs"
         }
         MessageSizeTooLarge | MessageBatchTooLarge => "; raise the topic's max.message.bytes and run again",
         InvalidRecord => {

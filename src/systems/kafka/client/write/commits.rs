@@ -25,7 +25,7 @@ pub fn open(cluster: &Cluster) -> Result<Topic> {
     let topic = match cluster.topic(name)? {
         Some(topic) => topic,
         None => create(cluster, name).with_context(|| {
-            format!("jobs need the topic {name}, which an admin can create as docs/kafka.md shows")
+            format!("jobs need the topic {name}, which an admin can create as docs/reference/kafka.md shows")
         })?,
     };
     ensure!(

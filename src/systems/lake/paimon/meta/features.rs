@@ -187,7 +187,7 @@ pub fn require_known(given: &Options) -> Result<()> {
         if !is_stored(key) && !FOR_READING.contains(&key) && !FOR_CREATING.contains(&key) {
             let is_plain = key.chars().all(|c| c.is_alphanumeric() || "_-.,".contains(c));
             bail!(
-                "the option {} is not supported; check its spelling, or remove it (docs/paimon.md lists the options)",
+                "the option {} is not supported; check its spelling, or remove it (docs/reference/paimon.md lists the options)",
                 if is_plain { key } else { "with a name that is not plain" }
             );
         }
@@ -222,11 +222,11 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_option() {
-        let manual = include_str!("../../../../../docs/paimon.md");
+        let manual = include_str!("../../../../../docs/reference/paimon.md");
         let refused = UNREADABLE.iter().chain(UNWRITABLE).map(|(key, _)| *key);
         let others = [TUNING, FOR_JAVA, FOR_READING, FOR_CREATING].concat();
         for key in refused.chain(STRUCTURAL.iter().map(|(key, _)| *key)).chain(others) {
-            assert!(manual.contains(&format!("`{key}")), "docs/paimon.md lacks {key}");
+            assert!(manual.contains(&format!("`{key}")), "docs/reference/paimon.md lacks {key}");
         }
     }
 }

@@ -34,19 +34,19 @@ fn every_crash_point_has_a_name_of_its_own_that_a_test_uses() {
 /// Each check is a situation in which a wrong result could come with exit 0.
 #[test]
 #[ignore = "needs ../shared, servers, and a Python with DuckDB and PyMySQL"]
-fn every_shared_check_of_a_silent_fault_passes() {
+fn needs_shared_every_check_of_a_silent_fault_passes() {
     pass_shared_checks("faults/silent");
 }
 
 #[test]
 #[ignore = "needs ../shared, servers, and a Python with DuckDB and PyMySQL"]
-fn every_shared_check_of_types_passes() {
+fn needs_shared_every_check_of_types_passes() {
     pass_shared_checks("faults/types");
 }
 
 #[test]
 #[ignore = "needs ../shared, servers, and a Python with DuckDB and PyMySQL"]
-fn every_shared_check_of_change_passes() {
+fn needs_shared_every_check_of_change_passes() {
     pass_shared_checks("faults/change");
 }
 

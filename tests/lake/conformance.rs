@@ -33,7 +33,7 @@ fn copy_of(case: &Path) -> Dir {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn every_table_reads_as_in_flink() {
+fn needs_shared_every_table_reads_as_in_flink() {
     for format in ["paimon", "iceberg"] {
         for case in cases(format) {
             let dir = copy_of(&case);
@@ -44,7 +44,7 @@ fn every_table_reads_as_in_flink() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn following_a_table_from_any_snapshot_ends_at_its_rows() {
+fn needs_shared_following_a_table_from_any_snapshot_ends_at_its_rows() {
     for case in cases("paimon") {
         let dir = copy_of(&case);
         let first = dir.read("t/snapshot/EARLIEST");
@@ -58,7 +58,7 @@ fn following_a_table_from_any_snapshot_ends_at_its_rows() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn a_stored_lookup_changelog_is_given_as_it_is() {
+fn needs_shared_a_stored_lookup_changelog_is_given_as_it_is() {
     let case = PathBuf::from(shared("conformance/paimon/changelog_lookup"));
     let dir = copy_of(&case);
     let spell = |change: &Value, op: &str| format!("{} {}", change[op], plain([change.clone()])[0]);
@@ -75,7 +75,7 @@ fn a_stored_lookup_changelog_is_given_as_it_is() {
 /// Each row then lands in the bucket that Flink chose for its key, or it would be there twice.
 #[test]
 #[ignore = "needs ../shared"]
-fn writing_a_tables_rows_again_changes_none() {
+fn needs_shared_writing_a_tables_rows_again_changes_none() {
     for name in [
         "fixed_buckets",
         "dynamic_bucket",

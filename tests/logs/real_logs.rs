@@ -9,7 +9,7 @@ use crate::support::{Dir, records, shared};
 
 #[test]
 #[ignore = "needs ../shared"]
-fn nginx_logs_give_what_was_sent() {
+fn needs_shared_nginx_logs_give_what_was_sent() {
     let dir = Dir::new();
     let case = shared("conformance/nginx");
     let sent = records(&std::fs::read_to_string(format!("{case}/expected.jsonl")).unwrap());
@@ -39,7 +39,7 @@ fn nginx_logs_give_what_was_sent() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn an_apache_log_gives_its_measured_totals() {
+fn needs_shared_an_apache_log_gives_its_measured_totals() {
     let log = shared("public/access-logs/elastic-apache-combined-3000.log");
     let ran = Dir::new().run(&format!("log-parse {log}"));
     let mut statuses = BTreeMap::new();
@@ -63,7 +63,7 @@ fn an_apache_log_gives_its_measured_totals() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn a_line_in_another_format_is_rejected_rather_than_misread() {
+fn needs_shared_a_line_in_another_format_is_rejected_rather_than_misread() {
     let log = shared("public/access-logs/filebeat-nginx-access.log");
     let ran = Dir::new().run(&format!("log-parse {log}")).says("access.log:13: ");
     assert_eq!(ran.records().len(), 12);
@@ -71,7 +71,7 @@ fn a_line_in_another_format_is_rejected_rather_than_misread() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn each_line_of_a_mixed_log_is_read_as_filebeat_reads_it() {
+fn needs_shared_each_line_of_a_mixed_log_is_read_as_filebeat_reads_it() {
     const REST: &str = r#"- $remote_user [$time_local] "$request" $status $body_bytes_sent "$http_referer" "$http_user_agent""#;
     let read = |name| std::fs::read_to_string(shared(&format!("public/access-logs/{name}"))).unwrap();
     let expected: Vec<Value> = serde_json::from_str(&read("filebeat-nginx-test.expected.json")).unwrap();

@@ -72,9 +72,3 @@ pub fn records(text: &str) -> Vec<Value> {
     let parse = |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error} in {line}"));
     text.lines().map(parse).collect()
 }
-
-/// The path of a file in `../shared`. Only ignored tests may ask for one.
-pub fn shared(name: &str) -> String {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(name);
-    path.canonicalize().unwrap_or_else(|_| panic!("{} is missing", path.display())).display().to_string()
-}

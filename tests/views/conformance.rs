@@ -41,7 +41,7 @@ fn our_own_cases_give_flinks_rows() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn every_case_gives_flinks_rows() {
+fn needs_shared_every_case_gives_flinks_rows() {
     let cases: Vec<_> = std::fs::read_dir(shared("conformance/sql")).unwrap().map(Result::unwrap).collect();
     assert!(cases.len() >= 39);
     for case in cases {

@@ -56,7 +56,7 @@ fn score(suite: &str) {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn tpc_ds_gives_duckdbs_rows_at_once_and_from_changes() {
+fn needs_shared_tpc_ds_gives_duckdbs_rows_at_once_and_from_changes() {
     for suite in ["tpcds", "tpcds-unordered", "tpcds-incremental"] {
         score(suite);
     }
@@ -64,7 +64,7 @@ fn tpc_ds_gives_duckdbs_rows_at_once_and_from_changes() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn the_other_suites_give_flinks_rows() {
+fn needs_shared_the_other_suites_give_flinks_rows() {
     for suite in ["nexmark", "nexmark-incremental", "cookbook", "functions", "shapes", "formats", "ddl"] {
         score(suite);
     }
@@ -72,7 +72,7 @@ fn the_other_suites_give_flinks_rows() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn the_scripts_with_a_function_of_their_own_run_with_a_program() {
+fn needs_shared_the_scripts_with_a_function_of_their_own_run_with_a_program() {
     let read =
         |name: &str| std::fs::read_to_string(shared(&format!("conformance/sql-suites/{name}"))).unwrap();
     let rows = |suite: &str, script: String, function: &str, answer: &str| {

@@ -36,7 +36,7 @@ fn assert_has(row: &Value, wanted: &str) {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn flinks_samples_fold_to_their_stated_sums() {
+fn needs_shared_flinks_samples_fold_to_their_stated_sums() {
     let common = [("hammer", 2625), ("jacket", 600), ("rocks", 5100), ("spare tire", 22200)];
     let from_debezium = [("scooter", 3140), ("car battery", 8100), ("12-pack drill bits", 800)];
     for (name, format, own) in [
@@ -59,7 +59,7 @@ fn flinks_samples_fold_to_their_stated_sums() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn canal_types_and_schema_changes() {
+fn needs_shared_canal_types_and_schema_changes() {
     let row = &read(&messages("public/cdc-json/paimon-canal-alltypes.txt"), "canal-json")[0];
     assert_has(
         row,
@@ -78,7 +78,7 @@ fn canal_types_and_schema_changes() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn debezium_types_from_other_producers() {
+fn needs_shared_debezium_types_from_other_producers() {
     let tiflow =
         &read(&[text("public/cdc-json/tiflow-debezium-datatype.json").parse().unwrap()], "debezium-json")[0];
     assert_has(
@@ -111,7 +111,7 @@ fn is_as_selected(ours: &Value, theirs: &Value) -> bool {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn debezium_with_its_schema_gives_the_rows_of_the_server() {
+fn needs_shared_debezium_with_its_schema_gives_the_rows_of_the_server() {
     let values = |name: &str| -> Vec<_> {
         messages(&format!("conformance/debezium/all_types.{name}.jsonl"))
             .iter()

@@ -20,7 +20,7 @@ fn column(name: &str, column: &str) -> Vec<Value> {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn csv_spectrum() {
+fn needs_shared_csv_spectrum() {
     let names = "comma_in_quotes empty empty_crlf escaped_quotes json newlines newlines_crlf \
         quotes_and_newlines simple simple_crlf utf8";
     for name in names.split(' ') {
@@ -40,7 +40,7 @@ fn csv_spectrum() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn parquet_times() {
+fn needs_shared_parquet_times() {
     for (name, rows, first) in [
         ("alltypes_plain", 8, "2009-03-01T00:00:00Z"),
         ("alltypes_plain.snappy", 2, "2009-04-01T00:00:00Z"),
@@ -61,7 +61,7 @@ fn parquet_times() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn parquet_decimals_nulls_and_encodings() {
+fn needs_shared_parquet_decimals_nulls_and_encodings() {
     let wanted: Vec<Value> = (1..=24).map(|number| format!("{number}.00").parse().unwrap()).collect();
     for name in
         "int32_decimal int64_decimal byte_array_decimal fixed_length_decimal fixed_length_decimal_legacy"
@@ -107,7 +107,7 @@ fn is_as_printed(ours: &Value, theirs: &Value) -> bool {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn orc_files() {
+fn needs_shared_orc_files() {
     for (name, count) in [
         ("TestOrcFile.test1", 2),
         ("TestOrcFile.emptyFile", 0),
@@ -127,7 +127,7 @@ fn orc_files() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn a_cut_orc_file_is_trouble() {
+fn needs_shared_a_cut_orc_file_is_trouble() {
     let dir = Dir::new();
     for name in ["TestOrcFile.testSnappy", "decimal", "TestOrcFile.test1"] {
         let bytes = std::fs::read(shared(&format!("public/orc/{name}.orc"))).unwrap();

@@ -139,7 +139,7 @@ fn no_mutation_makes_the_decoder_panic() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn no_mutation_of_the_conformance_files_makes_the_decoder_panic() {
+fn needs_shared_no_mutation_of_the_conformance_files_makes_the_decoder_panic() {
     for_seeds(1, |rng| {
         for case in ["types-mysql-full", "types-mariadb", "partial-json", "ddl-midstream", "mariadb-compress"]
         {

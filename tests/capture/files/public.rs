@@ -56,7 +56,7 @@ fn final_rows(records: &[Value]) -> BTreeMap<String, BTreeMap<String, Value>> {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn every_conformance_case_ends_as_its_server_did() {
+fn needs_shared_every_conformance_case_ends_as_its_server_did() {
     let cases: Vec<_> = std::fs::read_dir(shared("conformance/binlog"))
         .unwrap()
         .map(|entry| entry.unwrap().path())
@@ -122,7 +122,7 @@ fn values(name: &str, flags: &str) -> Vec<String> {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn public_files_give_the_values_that_their_projects_expect() {
+fn needs_shared_public_files_give_the_values_that_their_projects_expect() {
     assert_eq!(values("mysql_type_bit.000001", ""), [r#"[4,"foo",32]"#]);
     assert_eq!(values("time_issue.000001", "--as-logged"), [r#"["-507:48:27"]"#]);
     assert_eq!(
@@ -168,7 +168,7 @@ fn public_files_give_the_values_that_their_projects_expect() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn every_public_file_is_read_to_its_end() {
+fn needs_shared_every_public_file_is_read_to_its_end() {
     for file in std::fs::read_dir(shared("public/binlog")).unwrap() {
         let name = file.unwrap().file_name().into_string().unwrap();
         let has_rows = public(&name, "--as-logged --ddl")

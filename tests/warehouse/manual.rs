@@ -1,4 +1,7 @@
 //! The examples in `--help` and in the docs can be pasted, and every binary has its page and completions.
+//!
+//! A tool's page opens with a worked example, which is run whole and must print exactly what the page shows. The other
+//! examples are single commands, which only have to succeed on sample files.
 
 use serde_json::json;
 
@@ -107,10 +110,14 @@ fn the_examples_of_the_docs_run() {
     let pages = glob::glob(&format!("{ROOT}/docs/**/*.md")).unwrap().map(Result::unwrap);
     let samples = with_samples();
     let mut count = 0;
-    // Its examples build on each other and need servers, so `recipes` runs them.
-    let pages = pages.filter(|page| !page.ends_with("changes.md"));
+    // The examples of these guides build on each other, so each has a test of its own that runs it whole.
+    let run_whole = ["guides/changes.md", "guides/tutorial.md", "guides/marts.md"];
+    let pages = pages.filter(|page| !run_whole.iter().any(|guide| page.ends_with(guide)));
     for page in pages.chain([format!("{ROOT}/README.md").into()]) {
         let text = std::fs::read_to_string(&page).unwrap();
+        let is_of_tool = binaries().iter().any(|binary| page.ends_with(format!("reference/{binary}.md")));
+        // A worked example makes its own files, and is run by the test below.
+        let text = if is_of_tool { &text[opening(&text).len()..] } else { &text };
         let commands = commands_in(
             text.split("```sh\n").skip(1).flat_map(|block| block.split("```").next().unwrap().lines()),
         );
@@ -120,6 +127,55 @@ fn the_examples_of_the_docs_run() {
         }
     }
     assert!(count > 40, "{count}");
+}
+
+/// What stands above a page's first section.
+fn opening(page: &str) -> &str {
+    page.split("\n## ").next().unwrap()
+}
+
+/// The fenced blocks of a text, each as its language and its content.
+fn blocks(text: &str) -> Vec<(&str, &str)> {
+    text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()).collect()
+}
+
+/// An `sql` block is the file that its first line names. An `sh` block must print the `text` block behind it,
+/// or nothing if there is none.
+fn run_worked_example(binary: &str, example: &str) {
+    let dir = Dir::new();
+    std::os::unix::fs::symlink(format!("{ROOT}/testdata"), dir.path("testdata")).unwrap();
+    let mut blocks = blocks(example).into_iter().peekable();
+    while let Some((language, text)) = blocks.next() {
+        match language {
+            "sql" => {
+                let name =
+                    text.lines().next().unwrap().strip_prefix("-- ").expect("a comment names the file");
+                dir.write(name, text);
+            }
+            "sh" => {
+                let shown = blocks.next_if(|(language, _)| *language == "text").map_or("", |(_, text)| text);
+                // A reader sees warnings among the output, so the page must show them too.
+                dir.write("example.sh", format!("exec 2>&1\n{text}"));
+                let ran = dir.command("bash -e -o pipefail example.sh").run();
+                let is_as_shown = ran.status.success() && ran.stdout == shown;
+                assert!(is_as_shown, "{binary}.md says that\n{text}prints\n{shown}but\n{ran}");
+            }
+            _ => panic!("{binary}.md: nothing checks this {language} block:\n{text}"),
+        }
+    }
+}
+
+#[test]
+fn every_tools_page_opens_with_an_example_that_prints_what_it_shows() {
+    for binary in binaries() {
+        let page = std::fs::read_to_string(format!("{ROOT}/docs/reference/{binary}.md")).unwrap();
+        let example = opening(&page);
+        let blocks = blocks(example);
+        let runs_tool = blocks.iter().any(|(language, text)| *language == "sh" && text.contains(&binary));
+        let shows_output = blocks.iter().any(|(language, _)| *language == "text");
+        assert!(runs_tool && shows_output, "{binary}.md does not open with a command and its output");
+        run_worked_example(&binary, example);
+    }
 }
 
 #[test]

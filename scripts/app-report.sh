@@ -1,5 +1,8 @@
 #!/usr/bin/env bash
 # APP: one page for a browser, and the daily marts for a spreadsheet.
+#
+# runs: hourly
+# reads: dm_* checks
 set -euo pipefail
 . "$(dirname "$0")/config.sh"
 alone

@@ -1,5 +1,9 @@
 #!/usr/bin/env bash
 # Files the requests by the hour in which they happened.
+#
+# runs: hourly
+# reads: dwd_traffic
+# writes: archive
 set -euo pipefail
 . "$(dirname "$0")/config.sh"
 

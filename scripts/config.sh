@@ -13,6 +13,7 @@
 : "${RTDW_SHOP:=mysql://cdc@localhost:3306}"       # or a folder of binlog files
 : "${RTDW_ITEMS:=/data/items}"                     # a folder dt=2026-12-25 for each day, with _SUCCESS
 : "${RTDW_OFFLINE:=}"                              # the offline copy of the log; without one, it is parsed again
+RTDW_LOG_FORMAT=()                                 # log-parse's flags, if the format is not combined
 
 # Where it goes.
 : "${RTDW_HOME:=/var/lib/rtdw}"
@@ -30,6 +31,8 @@
 
 # Cron's PATH is bare. For passwords, export RTDW_MYSQL_PASSWORD and its like here, from a file of mode 600.
 export RTDW_HOME RTDW_TZ TZ=$RTDW_TZ PATH=$PATH:/usr/local/bin:${HOME:-}/.cargo/bin
+
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
 # The address of each kind of thing, by its name. A stream's writer may add a column, whose records then stay in
 # order for each of its values, however a topic is partitioned.
@@ -55,35 +58,9 @@ servers)
     ;;
 esac
 
-# on SERVER NAME [OPTION]: the address of NAME on a server. That may have options, and end in a prefix_.
-on() {
-    local place=${1%%\?*}
-    local options=${1#"$place"}${3:+&$3}
-    [[ $place = *[/_] ]] || place+=/
-    echo "$place$2${options:+?${options#?}}"
-}
-
-# Its argument as a string of SQL.
-quoted() { echo "'${1//\'/\'\'}'"; }
-
-# Ends a step that is still running from before, with the tools' own code for that.
-alone() {
-    mkdir -p "$RTDW_HOME/steps"
-    exec 9>>"$RTDW_HOME/steps/$(basename "$0" .sh).lock"
-    flock --nonblock 9 || exit 75
-}
-
 # A join that ran before the first load would give NULLs for good.
 require_items() {
     [ -s "$RTDW_HOME/steps/dim-items.day" ] && return
     echo "$(basename "$0"): the items are not loaded yet; run dim-items.sh" >&2
     exit 2
 }
-
-# remember NAME VALUE: keeps how far a step has come, for its next run.
-remember() {
-    local file=$RTDW_HOME/steps/$1
-    echo "$2" >"$file.new" && sync "$file.new" && mv "$file.new" "$file"
-}
-
-recall() { cat "$RTDW_HOME/steps/$1" 2>/dev/null || true; }

@@ -2,6 +2,9 @@
 # DIM, T-1: what changed in the newest whole snapshot of the items, in force from the midnight behind it.
 #
 # Usage: dim-items.sh [DAY]    DAY loads that day's snapshot, for a history that is loaded before its facts
+#
+# runs: hourly nightly
+# writes: dim_items
 set -euo pipefail
 . "$(dirname "$0")/config.sh"
 alone

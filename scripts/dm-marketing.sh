@@ -1,43 +1,15 @@
 #!/usr/bin/env bash
 # DM: how each campaign's coupons were used, and how many of its visitors went on to pay that day.
+#
+# runs: minutely
+# reads: dwd_order_facts dwd_coupons dwd_campaign_visitors
+# writes: dm_coupons dm_campaigns
 set -euo pipefail
 . "$(dirname "$0")/config.sh"
 
-exec view-refresh /dev/stdin --job dm-marketing "$@" <<SQL
-CREATE TEMPORARY TABLE facts (
-    order_id BIGINT, status STRING, uid STRING, amount DECIMAL(12, 2), updated_at TIMESTAMP(0),
-    PRIMARY KEY (order_id, status) NOT ENFORCED
-) WITH ('connector' = 'rtdw', 'address' = $(quoted "$(facts dwd_order_facts)"));
-
-CREATE TEMPORARY TABLE coupons (
-    coupon_id BIGINT PRIMARY KEY NOT ENFORCED, campaign STRING, discount DECIMAL(12, 2), order_id BIGINT
-) WITH ('connector' = 'rtdw', 'address' = $(quoted "$(facts dwd_coupons)"));
-
-CREATE TEMPORARY TABLE visitors (stat_date DATE, campaign STRING, uid STRING, nginx_ts BIGINT)
-WITH ('connector' = 'rtdw', 'address' = $(quoted "$(facts dwd_campaign_visitors)"));
-
-CREATE TEMPORARY VIEW payments AS
-SELECT order_id, uid, amount, updated_at AS paid_at, CAST(updated_at AS DATE) AS stat_date
-FROM facts WHERE status = 'paid';
-
-CREATE TEMPORARY TABLE coupon_use (
-    campaign STRING PRIMARY KEY NOT ENFORCED, issued BIGINT, used BIGINT, discount DECIMAL(18, 2), gmv DECIMAL(18, 2)
-) WITH ('connector' = 'rtdw', 'address' = $(quoted "$(mart dm_coupons)"));
-
-INSERT INTO coupon_use
-SELECT c.campaign, COUNT(*), COUNT(c.order_id), SUM(IF(p.order_id IS NULL, 0, c.discount)), COALESCE(SUM(p.amount), 0)
-FROM coupons c LEFT JOIN payments p ON p.order_id = c.order_id
-GROUP BY c.campaign;
-
--- A payment counts for every campaign that brought its user earlier that day.
-CREATE TEMPORARY TABLE conversion (
-    stat_date DATE, campaign STRING, visitors BIGINT, buyers BIGINT, gmv DECIMAL(18, 2),
-    PRIMARY KEY (stat_date, campaign) NOT ENFORCED
-) WITH ('connector' = 'rtdw', 'address' = $(quoted "$(mart dm_campaigns)"));
-
-INSERT INTO conversion
-SELECT v.stat_date, v.campaign, COUNT(DISTINCT v.uid), COUNT(DISTINCT p.uid), COALESCE(SUM(p.amount), 0)
-FROM visitors v LEFT JOIN payments p
-    ON p.uid = v.uid AND p.stat_date = v.stat_date AND p.paid_at >= CAST(TO_TIMESTAMP_LTZ(v.nginx_ts, 3) AS TIMESTAMP(0))
-GROUP BY v.stat_date, v.campaign;
-SQL
+exec view-refresh "$(dirname "$0")/dm-marketing.sql" --job dm-marketing \
+    --define dwd_order_facts="$(facts dwd_order_facts)" \
+    --define dwd_coupons="$(facts dwd_coupons)" \
+    --define dwd_campaign_visitors="$(facts dwd_campaign_visitors)" \
+    --define dm_coupons="$(mart dm_coupons)" \
+    --define dm_campaigns="$(mart dm_campaigns)" "$@"

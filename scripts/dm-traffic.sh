@@ -1,5 +1,9 @@
 #!/usr/bin/env bash
 # DM: exact PV and UV by day, and by day and page, channel or category.
+#
+# runs: minutely
+# reads: dwd_traffic
+# writes: dm_traffic
 set -euo pipefail
 . "$(dirname "$0")/config.sh"
 

@@ -1,5 +1,9 @@
 #!/usr/bin/env bash
 # DWD: each visitor's first visit of a day through each campaign. First is by the order of the log.
+#
+# runs: minutely
+# reads: dwd_traffic
+# writes: dwd_campaign_visitors
 set -euo pipefail
 . "$(dirname "$0")/config.sh"
 alone

@@ -1,5 +1,9 @@
 #!/usr/bin/env bash
 # DWD: the transaction facts, one for each step of each order, with its category and region as of its creation.
+#
+# runs: minutely
+# reads: ods_orders ods_users dim_items
+# writes: dim_users dwd_order_facts
 set -euo pipefail
 . "$(dirname "$0")/config.sh"
 alone

@@ -1,5 +1,9 @@
 #!/usr/bin/env bash
 # DWD: each request with the category that its item had then.
+#
+# runs: minutely hourly
+# reads: ods_traffic dim_items
+# writes: dwd_traffic
 set -euo pipefail
 . "$(dirname "$0")/config.sh"
 require_items

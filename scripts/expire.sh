@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
 # Drops what is past its time. What a job has not read stays, with a warning.
+#
+# runs: daily
 set -euo pipefail
 . "$(dirname "$0")/config.sh"
 alone

@@ -2,6 +2,10 @@
 # Compares the archive with the offline data, for each whole hour since the last comparison.
 #
 # Usage: reconcile.sh [FROM UNTIL]    compares that window instead
+#
+# runs: hourly
+# reads: archive
+# writes: checks
 set -euo pipefail
 . "$(dirname "$0")/config.sh"
 alone
@@ -11,7 +15,9 @@ from=${1:-$(recall reconcile.until)}
 : "${from:=$((hour - 3600))}"
 [ $# != 0 ] || ((from < hour)) || exit 0
 # An archive that is still catching up would differ. The next run then takes these hours too.
-[ $# != 0 ] || warehouse-admin status ods-traffic dwd-traffic archive --max-age 5m &>/dev/null || exit 75
+feeders=(ods-traffic archive)
+[ ! -e "$(dirname "$0")/dwd-traffic.sh" ] || feeders+=(dwd-traffic)
+[ $# != 0 ] || warehouse-admin status "${feeders[@]}" --max-age 5m &>/dev/null || exit 75
 
 offline=$RTDW_OFFLINE
 if [ -z "$offline" ]; then
@@ -19,7 +25,7 @@ if [ -z "$offline" ]; then
     trap 'rm -rf "$scratch"' EXIT
     offline=$scratch/log.jsonl
     # Lines that do not match were reported when they came, so the parser is heard only if it fails.
-    log-parse "$RTDW_ACCESS_LOG" --select nginx_ts,remote_addr,path,status 2>"$scratch/said" |
+    log-parse "$RTDW_ACCESS_LOG" "${RTDW_LOG_FORMAT[@]}" 2>"$scratch/said" |
         stream-copy --from "$from" --until "${2:-$hour}" --to "$offline" || { cat "$scratch/said" >&2 && exit 2; }
 fi
 

@@ -69,6 +69,14 @@ pub struct CommonFlags {
     kafka_config: Option<PathBuf>,
 }
 
+/// For clap's `mut_args`: keeps the flags that do nothing in a tool out of its help. They are still accepted.
+pub fn hide(idle: &'static str) -> impl Fn(clap::Arg) -> clap::Arg {
+    move |flag| {
+        let is_idle = idle.split(' ').any(|id| flag.get_id() == id);
+        if is_idle { flag.hide(true) } else { flag }
+    }
+}
+
 const DEFAULT_HOME: &str = "./warehouse";
 
 /// `--home`, which is needed before a tool parses its first address.
@@ -80,6 +88,11 @@ pub(super) fn home_in(matches: &clap::ArgMatches) -> PathBuf {
 }
 
 impl CommonFlags {
+    /// As it was given.
+    pub fn zone_name(&self) -> Option<&str> {
+        self.tz.as_deref()
+    }
+
     /// The plan of a run without a job.
     pub fn plan(&self) -> Result<Plan> {
         const MAX_THREADS: usize = 256;

@@ -12,7 +12,9 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-pub use flags::{CommonFlags, FormatFlags, InputFlags, JobFlags, OutputFlags, StreamingFlags, WindowFlags};
+pub use flags::{
+    CommonFlags, FormatFlags, InputFlags, JobFlags, OutputFlags, StreamingFlags, WindowFlags, hide,
+};
 pub use manual::DESCRIBE;
 pub use systems::register_systems;
 pub use units::{Limit, column_name};

@@ -120,3 +120,16 @@ fn a_followed_view_keeps_up() {
     }
     job.stop(libc::SIGTERM).exits(0);
 }
+
+#[test]
+fn a_defined_value_stays_text_and_a_slip_is_refused() {
+    let dir = Dir::new();
+    dir.write("job.sql", "-- one\nSELECT '${word}' AS word, '${n}' AS n");
+    let rows = dir.run("view-refresh job.sql --define \"word=it's '\\${n}'\" --define n=a=b").records();
+    assert_eq!(rows, [serde_json::json!({"word": "it's '${n}'", "n": "a=b"})]);
+    dir.fail("view-refresh job.sql --define word=a", 2, "job.sql:2: '${n}' has no value");
+    dir.fail("view-refresh job.sql --define word=a --define n=1 --define m=2", 2, "--define m");
+    let explained =
+        dir.run("view-refresh job.sql --define word=a --define n=mysql://u:sesame@h/d/t --explain").stdout;
+    assert!(explained.split_once("Crontab:").unwrap().1.contains("'n=mysql://u@h"), "{explained}");
+}

@@ -5,7 +5,7 @@ use crate::support::Dir;
 use crate::support::servers::{server, sql, unique};
 
 /// The blocks of a section as one script, and the lines that it is said to print.
-fn script_of(section: &str) -> (String, Vec<&str>) {
+pub fn script_of(section: &str) -> (String, Vec<&str>) {
     let mut script = String::new();
     let mut printed = Vec::new();
     for block in section.split("```").skip(1).step_by(2) {

@@ -211,13 +211,15 @@ fn a_trade_job_that_began_with_a_self_join_goes_on_with_the_same_marts() {
     let shop = Shop::new();
     shop.run_quietly("run.sh nightly minutely");
     let marts = shop.marts();
-    let script = std::fs::read_to_string(format!("{ROOT}/scripts/dm-trade.sh")).unwrap();
+    shop.0.run(&format!("cp -r '{ROOT}/scripts' ."));
+    let script = shop.0.read("scripts/dm-trade.sql");
     let (before, rest) = script.split_once("SELECT stat_date, region, created, paid, refunded,").unwrap();
     let self_join = "SELECT d.stat_date, d.region, MIN(d.created), MIN(d.paid), MIN(d.refunded), SUM(e.paid - e.refunded)
         FROM days d JOIN days e ON e.region = d.region AND e.stat_date <= d.stat_date GROUP BY d.stat_date, d.region";
-    shop.0.write("dm-trade.sh", [before, self_join, rest.split_once("FROM days").unwrap().1].concat());
-    shop.0.write("config.sh", std::fs::read(format!("{ROOT}/scripts/config.sh")).unwrap());
-    let earlier = shop.0.command("bash dm-trade.sh --full");
+    shop.0
+        .write("scripts/dm-trade.sql", [before, self_join, rest.split_once("FROM days").unwrap().1].concat());
+
+    let earlier = shop.0.command("bash scripts/dm-trade.sh --full");
     shop.settings().iter().fold(earlier, |command, (name, value)| command.env(name, value)).run().exits(0);
     assert_eq!(shop.marts(), marts);
     shop.script("dm-trade.sh").run().exits(2).says("--full");

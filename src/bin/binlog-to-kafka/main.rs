@@ -22,7 +22,7 @@ use shards::{Renamer, Shards};
 
 /// Captures the rows and changes of MySQL or MariaDB, from a server or from binlog files
 #[derive(clap::Parser)]
-#[command(name = "binlog-to-kafka")]
+#[command(name = "binlog-to-kafka", mut_args = cli::hide("date_order allow_missing"))]
 struct Args {
     /// A server, as mysql://USER@HOST:PORT, or binlog files
     #[arg(value_name = "SOURCE", required = true)]

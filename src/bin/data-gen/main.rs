@@ -19,7 +19,7 @@ use shop::Shop;
 
 /// Writes seeded sample data: a shop's traffic, items and orders, which refer to each other
 #[derive(clap::Parser)]
-#[command(name = "data-gen")]
+#[command(name = "data-gen", mut_args = cli::hide("rejects allow_missing allow_truncate max_future"))]
 struct Args {
     kind: Kind,
 

@@ -29,7 +29,8 @@ use snapshot::Snapshot;
 
 /// Writes only the rows of a snapshot that are new, changed or deleted
 #[derive(clap::Parser)]
-#[command(name = "dim-sync-diff", group = clap::ArgGroup::new("against").required(true))]
+#[command(name = "dim-sync-diff", mut_args = cli::hide("allow_truncate"))]
+#[command(group = clap::ArgGroup::new("against").required(true))]
 struct Args {
     /// The whole dimension as it is now, in any row order
     #[arg(value_name = "SNAPSHOT")]

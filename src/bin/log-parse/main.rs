@@ -35,7 +35,7 @@ use template::Template;
 
 /// Turns nginx and Apache access logs into records
 #[derive(clap::Parser)]
-#[command(name = "log-parse")]
+#[command(name = "log-parse", mut_args = cli::hide("columns allow_missing allow_truncate"))]
 struct Args {
     /// combined, common, main, json, or the text of an nginx log_format [default: combined]
     #[arg(long, value_name = "FORMAT", conflicts_with = "nginx_conf")]

@@ -49,7 +49,7 @@ use side::Side;
 
 /// Compares real-time data with offline data, and says where they differ
 #[derive(clap::Parser)]
-#[command(name = "realtime-vs-offline-check")]
+#[command(name = "realtime-vs-offline-check", mut_args = cli::hide("max_future allow_truncate"))]
 struct Args {
     /// The real-time side
     #[arg(long, value_name = "ADDRESS", allow_hyphen_values = true)]

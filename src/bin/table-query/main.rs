@@ -23,7 +23,7 @@ use rtdw::record::{Selection, time};
 
 /// Prints the rows of a table, or answers a query in SQL
 #[derive(clap::Parser)]
-#[command(name = "table-query")]
+#[command(name = "table-query", mut_args = cli::hide("max_future allow_truncate"))]
 struct Args {
     /// table:NAME, a table on a server or in a lake, or a file or directory of rows
     #[arg(value_name = "TABLE", required_unless_present = "sql")]

@@ -37,7 +37,7 @@ const DEFAULT_DAY: &str = "stat_date";
 
 /// Counts page views and unique visitors per group, exactly
 #[derive(clap::Parser)]
-#[command(name = "uv-dedupe")]
+#[command(name = "uv-dedupe", mut_args = cli::hide("allow_truncate"))]
 struct Args {
     /// The field that tells visitors apart; a NULL counts for PV only
     #[arg(long, value_name = "FIELD", value_parser = cli::column_name)]

@@ -1,6 +1,7 @@
 //! `view-refresh`: runs Flink SQL incrementally. The engine itself is `rtdw::sql`.
 
 mod allocator;
+mod defines;
 mod schedule;
 
 use std::io::{Read, Write};
@@ -41,6 +42,10 @@ struct Args {
     /// Create new paimon tables as Paimon's own files, which Flink and Spark can read
     #[arg(long, env = "RTDW_LAKE", value_parser = clap::builder::FalseyValueParser::new())]
     lake: bool,
+
+    /// Put this value where the script has the string '${NAME}'
+    #[arg(long = "define", value_name = "NAME=VALUE")]
+    defines: Vec<String>,
 
     /// Compute a function of the script's by this shell command, as in 'area DOUBLE=python3 area.py'
     #[arg(long = "function", value_name = "NAME TYPE=COMMAND")]
@@ -100,7 +105,8 @@ fn run(args: Args) -> Result<Outcome> {
     let name = args.script.display().to_string();
     let functions =
         Functions::new(&args.functions, Duration::from_millis(args.function_timeout.unsigned_abs()))?;
-    let program = Program::with_functions(&name, &read(&args.script)?, options, &functions, plan.clone())?;
+    let script = defines::apply(&args.defines, &name, &read(&args.script)?)?;
+    let program = Program::with_functions(&name, &script, options, &functions, plan.clone())?;
     for warning in program.warnings() {
         notice::warn(warning);
     }

@@ -32,6 +32,14 @@ fn times(freshness: Millis) -> String {
     }
 }
 
+fn without_password(text: &str) -> String {
+    match Address::parse(text) {
+        Ok(address) if address.host().is_none() => text.to_owned(),
+        Ok(address) => address.saved(),
+        Err(_) => "ADDRESS".to_owned(),
+    }
+}
+
 /// The words of this command that every refresh needs, and notes on those that are not shown.
 fn arguments() -> (Vec<String>, String) {
     let mut words = Vec::new();
@@ -53,12 +61,17 @@ fn arguments() -> (Vec<String>, String) {
             }
             "--to" | "--rejects" => {
                 let text = value.or_else(|| given.next()).unwrap_or_default();
-                let shown = match Address::parse(&text) {
-                    Ok(address) if address.host().is_none() => text,
-                    Ok(address) => address.saved(),
-                    Err(_) => "ADDRESS".to_owned(),
-                };
-                words.extend([flag.to_owned(), shown]);
+                words.extend([flag.to_owned(), without_password(&text)]);
+            }
+            "--define" => {
+                let text = value.or_else(|| given.next()).unwrap_or_default();
+                let (name, value) = text.split_once('=').unwrap_or_default();
+                let shown = if value.contains("://") { without_password(value) } else { value.to_owned() };
+                if ["password", "secret"].iter().any(|word| name.to_lowercase().contains(word)) {
+                    notes += &format!("The value of --define {name} is secret, and is left out.\n");
+                } else {
+                    words.extend([flag.to_owned(), format!("{name}={shown}")]);
+                }
             }
             _ => words.push(word),
         }

@@ -7,6 +7,7 @@ mod expire;
 mod folders;
 mod forget;
 mod graph;
+mod init;
 mod manual;
 mod report;
 mod rewind;
@@ -20,21 +21,30 @@ use anyhow::Result;
 use rtdw::cli::{self, Outcome};
 use rtdw::io::StdoutClosed;
 
-/// Shows, replays, expires, drops and reports on a warehouse
+/// Sets up, shows, replays, expires, drops and reports on a warehouse
 #[derive(clap::Parser)]
 #[command(name = "warehouse-admin")]
+#[command(mut_subcommands = |command| command.mut_args(cli::hide("max_future rejects allow_missing stats")))]
 enum Args {
+    /// Check your own MySQL server and access log, and write a small warehouse for them
+    #[command(mut_args = cli::hide("date_order memory threads allow_truncate kafka_properties kafka_config"))]
+    Init(Box<init::Args>),
     /// Show each job's position, backlog, pace and last error, and each stream's and table's size
+    #[command(mut_args = cli::hide("date_order memory threads allow_truncate"))]
     Status(status::Args),
     /// Take back what a job and those behind it wrote from a day on, so that their next runs replay it
     Rewind(rewind::Args),
     /// Drop old records, archives, versions and visitors
+    #[command(mut_args = cli::hide("date_order memory threads allow_truncate"))]
     Expire(expire::Args),
     /// Remove jobs, streams or tables that nothing reads
+    #[command(mut_args = cli::hide("tz date_order memory threads allow_truncate kafka_properties kafka_config"))]
     Drop(drop::Args),
     /// Remove a person's rows from all that the home holds
+    #[command(mut_args = cli::hide("tz date_order threads allow_truncate kafka_properties kafka_config"))]
     Forget(forget::Args),
     /// Write one page with the marts' charts, the jobs, their freshness and the last checks
+    #[command(mut_args = cli::hide("allow_truncate"))]
     Report(report::Args),
     /// Print a shell's completions for every binary
     Completions(manual::Completions),
@@ -44,6 +54,8 @@ enum Args {
 
 const EXAMPLES: &str = "\
 Examples:
+  Write a warehouse for your own sources, into the folder mine:
+    warehouse-admin init mine --mysql mysql://cdc@db --tables 'shop.*' --log '/var/log/nginx/access.log*'
   Fail if a job has not succeeded for ten minutes:
     warehouse-admin status --max-age 10m
   See what a replay would touch, and then start it:
@@ -64,6 +76,7 @@ fn main() -> ExitCode {
 
 fn run(args: Args) -> Result<Outcome> {
     match args {
+        Args::Init(args) => init::run(*args),
         Args::Status(args) => status::run(args),
         Args::Rewind(args) => rewind::run(args),
         Args::Expire(args) => expire::run(args),

@@ -127,7 +127,7 @@ impl Server {
     }
 
     /// Text from which [`Server::parse_whole`] makes it again, but for a password.
-    pub(crate) fn saved_whole(&self) -> String {
+    pub fn saved_whole(&self) -> String {
         let encode = |text| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC);
         let options: Vec<_> =
             self.options.iter().map(|(name, value)| format!("{name}={}", encode(value))).collect();

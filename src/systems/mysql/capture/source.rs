@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::log::{Entry, EventReader, FileLog, Log, Position, Replica};
 use super::primary::Primary;
 use super::queries::{self};
+use super::records::Envelope;
 use super::saved::{Folder, Prepared, Saved};
 use super::snapshot::Rows;
 use super::statements::Halt;
@@ -17,10 +18,11 @@ use super::translator::Translator;
 use super::{Lost, OnDdl, Options, Origin, Selection, SnapshotMode};
 use crate::format::{self, Chunk};
 use crate::io::{Inputs, Reading, Settings, Source, Step};
+use crate::record::schema::Schema;
 use crate::state::durable::At;
 use crate::state::{Player, Tape};
 use crate::systems::mysql::binlog::log::{Ending, Item, Transaction};
-use crate::systems::mysql::binlog::schema::{Name, Script};
+use crate::systems::mysql::binlog::schema::{self, Name, Script};
 
 /// What a run has done, beyond the driver's counts.
 #[derive(Clone, Default)]
@@ -99,6 +101,22 @@ impl Capture {
 
     pub fn open(options: Options, reading: &Reading, settings: &Settings) -> Result<Capture> {
         Ok(Capture::open_to_resnapshot(options, None, reading, settings)?.0)
+    }
+
+    /// The tables that it captures, as their records will describe them.
+    pub fn tables(&self) -> Result<Vec<Schema>> {
+        let Translator { ledger, options, .. } = &self.translator;
+        let mut schemas = Vec::new();
+        for name in ledger.stages.keys() {
+            match ledger.catalog.tables.get(name) {
+                Some(schema::Entry::Known(table)) => {
+                    schemas.extend(Envelope::of_rows(name, table, None, options).schema.as_deref().cloned());
+                }
+                Some(schema::Entry::Unknown(Some(cause))) => bail!("{name}: {cause}"),
+                _ => {}
+            }
+        }
+        Ok(schemas)
     }
 
     /// The captured tables among `again` get a TRUNCATE and a new snapshot. Also gives their names.

@@ -107,9 +107,11 @@ fn of_database(database: &Database) -> Vec<File> {
             checks += &format!("check {} {}\n", shell(&table), shell(&path.join("/")));
         }
     }
-    files.push(File::new(
-        "check-mirrors.sh",
-        fill(include_str!("templates/check-mirrors.sh"), &[("CHECKS", &checks)]),
-    ));
+    if !checks.is_empty() {
+        files.push(File::new(
+            "check-mirrors.sh",
+            fill(include_str!("templates/check-mirrors.sh.in"), &[("CHECKS", &checks)]),
+        ));
+    }
     files
 }

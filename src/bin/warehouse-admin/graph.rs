@@ -106,7 +106,7 @@ impl Node {
 }
 
 /// Whether what is written to `output` shows in `input`. Paths may name a part of a directory, or a glob.
-fn leads_to(output: &Address, input: &Address) -> bool {
+pub fn leads_to(output: &Address, input: &Address) -> bool {
     if !output.is_files() || !input.is_files() {
         return output.place != Place::Stdio && output.covers(input);
     }

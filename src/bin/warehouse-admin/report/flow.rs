@@ -1,89 +1,181 @@
-//! The jobs as a diagram: a column for each layer, and a line wherever one job feeds another.
+//! What the diagram shows: a card for each job with its outputs below it, and a line to each of their readers.
+//!
+//! An output stands in its writer's card and not in a column of its own, which halves the diagram's width.
+//! What is read and no job writes is a source, and has a card to itself.
 
-use rtdw::format::html::escape;
+use rtdw::io::{Address, Place};
 
-use crate::graph::Graph;
-use crate::status::Status;
+use super::layout::Line;
+use crate::graph::{Graph, Node, leads_to};
 
-const LAYERS: [&str; 5] = ["ODS", "DIM", "DWD", "DM", "APP"];
-const COLUMN: usize = 192;
-const WIDTH: usize = 152;
-const ROW: usize = 52;
-const HEIGHT: usize = 38;
-const TOP: usize = 26;
-const MAX_LABEL_CHARS: usize = 21;
+/// A capture may write hundreds of tables. Of those that no job reads, only so many are named.
+const MAX_UNREAD_OUTPUTS: usize = 6;
 
-/// The layer that a name starts with, as in `dwd-traffic` or `dm_daily`.
-pub fn layer_named(name: &str) -> Option<&'static str> {
-    let prefix = name.split(['-', '_', '.']).next()?;
-    let prefix = if prefix.eq_ignore_ascii_case("dws") { "DM" } else { prefix };
-    LAYERS.into_iter().find(|layer| layer.eq_ignore_ascii_case(prefix))
+pub struct Flow {
+    /// The jobs, in the graph's order, and then the sources.
+    pub cards: Vec<Card>,
+    pub lines: Vec<Line>,
+    /// For each line, whether its reader only looks rows up.
+    pub is_lookup: Vec<bool>,
 }
 
-/// A job whose name tells no layer is placed by what it does, and never before those that feed it.
-fn column_of(graph: &Graph, at: usize) -> usize {
-    let job = &graph.jobs[at];
-    let is_dimension = || job.outputs.iter().any(|(_, to)| graph.jobs.iter().any(|other| other.looks_up(to)));
-    let layer = layer_named(job.name()).unwrap_or_else(|| match job.saved.health.tool.as_str() {
-        _ if is_dimension() => "DIM",
-        "dim-sync-diff" => "DIM",
-        "uv-dedupe" | "view-refresh" => "DM",
-        "dim-join" | "table-sync" => "DWD",
-        _ => "ODS",
-    });
-    let feeders = graph.jobs.iter().filter(|other| layer_named(job.name()).is_none() && other.feeds(job));
-    let layers = feeders.filter_map(|feeder| layer_named(feeder.name())).chain([layer]);
-    layers.filter_map(|layer| LAYERS.iter().position(|known| *known == layer)).max().unwrap_or(0)
+pub struct Card {
+    /// Its place among the graph's jobs. A source has none.
+    pub job: Option<usize>,
+    pub stores: Vec<Store>,
 }
 
-pub fn diagram(graph: &Graph, status: &Status) -> String {
-    let mut filled = [0; LAYERS.len()];
-    let mut places = Vec::new();
-    for at in 0..graph.jobs.len() {
-        let column = column_of(graph, at);
-        places.push((column * COLUMN + 1, TOP + filled[column] * ROW));
-        filled[column] += 1;
+pub struct Store {
+    /// `stream`, `table`, `files`, `binlog`, or `more` for those that are left out.
+    pub kind: &'static str,
+    pub name: String,
+    pub address: String,
+}
+
+impl Store {
+    fn at(address: &Address) -> Store {
+        let kind = if address.is_stream() {
+            "stream"
+        } else if address.is_table() {
+            "table"
+        } else {
+            "files"
+        };
+        let path = address.name();
+        let name = match path.rsplit('/').find(|part| !part.is_empty() && !is_partition(part)) {
+            Some(last) => last.to_owned(),
+            None => address.to_string(),
+        };
+        Store { kind, name, address: address.to_string() }
     }
-    let mut svg = String::new();
-    for (column, layer) in LAYERS.iter().enumerate().filter(|(column, _)| filled[*column] > 0) {
-        svg += &format!(r#"<text class="layer" x="{}" y="14">{layer}</text>"#, column * COLUMN);
+}
+
+/// A folder such as `dt=2026-01-01` says less than the one that it is in.
+fn is_partition(name: &str) -> bool {
+    let Some((column, _)) = name.split_once('=') else { return false };
+    column.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+}
+
+/// Something that a job reads.
+struct Reading<'a> {
+    job: usize,
+    /// Several files may be one input. A binlog has none.
+    addresses: &'a [Address],
+    /// How it is shown if no job writes it.
+    source: Store,
+    is_lookup: bool,
+}
+
+impl Reading<'_> {
+    /// A table's changelog is drawn as the table.
+    fn is_from(&self, output: &Address) -> bool {
+        let changelog = match &output.place {
+            Place::Table(name) => Some(Address::of(Place::Stream(format!("{name}.changelog")))),
+            _ => None,
+        };
+        let mut written = changelog.iter().chain([output]);
+        written.any(|written| self.addresses.iter().any(|input| leads_to(written, input)))
     }
-    for (from, writer) in graph.jobs.iter().enumerate() {
-        for to in (0..graph.jobs.len()).filter(|&to| to != from && writer.feeds(&graph.jobs[to])) {
-            svg += &line(places[from], places[to]);
+}
+
+fn readings_of(graph: &Graph) -> Vec<Reading<'_>> {
+    let mut readings = Vec::new();
+    for (job, node) in graph.jobs.iter().enumerate() {
+        for (link, addresses) in &node.inputs {
+            let mut source = match (addresses.first(), link.addresses.first()) {
+                (Some(address), _) => Store::at(address),
+                (None, Some(log)) => {
+                    let name = log.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+                    Store { kind: "binlog", name: name.to_owned(), address: log.clone() }
+                }
+                (None, None) => continue,
+            };
+            if link.addresses.len() > 1 {
+                source.name += &format!(" and {} more", link.addresses.len() - 1);
+                source.address = link.addresses.join(", ");
+            }
+            readings.push(Reading { job, addresses, source, is_lookup: false });
+        }
+        for address in &node.lookups {
+            let addresses = std::slice::from_ref(address);
+            readings.push(Reading { job, addresses, source: Store::at(address), is_lookup: true });
         }
     }
-    for (job, (x, y)) in status.jobs.iter().zip(places) {
-        let inputs: Vec<_> = job.inputs.iter().map(|input| input.address.as_str()).collect();
-        let hint = escape(&format!(
-            "{} ({}): {} → {}",
-            job.name,
-            job.state,
-            inputs.join(", "),
-            job.outputs.join(", ")
-        ));
-        let label = escape(&job.name.chars().take(MAX_LABEL_CHARS).collect::<String>());
-        svg += &format!(
-            r#"<g class="job {}" transform="translate({x} {y})"><title>{hint}</title><rect width="{WIDTH}" height="{HEIGHT}" rx="5"/><text class="name" x="8" y="16">{label}</text><text x="8" y="30">{}</text></g>"#,
-            job.state,
-            escape(&job.tool)
-        );
-    }
-    let height = TOP + filled.into_iter().max().unwrap_or(0) * ROW;
-    format!(
-        "<svg class=\"flow\" viewBox=\"0 0 950 {height}\" role=\"img\" aria-label=\"Jobs by layer\">{svg}</svg>\n"
-    )
+    readings
 }
 
-/// It leaves a job on the right and ends in a dot: on the left of a later layer, and else on the right.
-fn line((from_x, from_y): (usize, usize), (to_x, to_y): (usize, usize)) -> String {
-    let x1 = from_x + WIDTH;
-    let y1 = from_y + HEIGHT / 2;
-    let y2 = to_y + HEIGHT / 2;
-    let (x2, y2, pull) =
-        if to_x > from_x { (to_x, y2, to_x - 36) } else { (to_x + WIDTH, y2 - 9, to_x + WIDTH + 36) };
-    format!(
-        r#"<path d="M{x1} {y1}C{} {y1} {pull} {y2} {x2} {y2}"/><circle cx="{x2}" cy="{y2}" r="4"/>"#,
-        x1 + 36
-    )
+/// With the streams that `--changelog-to` names.
+fn outputs_of(node: &Node) -> Vec<Address> {
+    let mut outputs: Vec<_> = node.outputs.iter().map(|(_, address)| address.clone()).collect();
+    let changelogs = node.recipe.outputs.iter().filter_map(|product| product.changelog.as_ref());
+    outputs.extend(changelogs.filter_map(|text| Address::parse(text).ok()));
+    outputs.sort_by_cached_key(Address::id);
+    outputs.dedup_by_key(|address| address.id());
+    outputs
+}
+
+impl Flow {
+    pub fn of(graph: &Graph) -> Flow {
+        let mut flow = Flow { cards: Vec::new(), lines: Vec::new(), is_lookup: Vec::new() };
+        let readings = readings_of(graph);
+        let mut has_writer = vec![false; readings.len()];
+        for (job, node) in graph.jobs.iter().enumerate() {
+            let mut stores = Vec::new();
+            let mut unread = Vec::new();
+            for output in outputs_of(node) {
+                let mut is_read = false;
+                for (at, reading) in readings.iter().enumerate() {
+                    if reading.is_from(&output) {
+                        flow.connect(
+                            Line { from: job, output: stores.len(), to: reading.job },
+                            reading.is_lookup,
+                        );
+                        has_writer[at] = true;
+                        is_read = true;
+                    }
+                }
+                if is_read {
+                    stores.push(Store::at(&output));
+                } else {
+                    unread.push(Store::at(&output));
+                }
+            }
+            if unread.len() > MAX_UNREAD_OUTPUTS {
+                let rest: Vec<_> =
+                    unread.drain(MAX_UNREAD_OUTPUTS - 1..).map(|store| store.address).collect();
+                unread.push(Store {
+                    kind: "more",
+                    name: format!("and {} more", rest.len()),
+                    address: rest.join(", "),
+                });
+            }
+            stores.append(&mut unread);
+            flow.cards.push(Card { job: Some(job), stores });
+        }
+        for (reading, has_writer) in readings.into_iter().zip(has_writer) {
+            if !has_writer {
+                let from = flow.source(reading.source);
+                flow.connect(Line { from, output: 0, to: reading.job }, reading.is_lookup);
+            }
+        }
+        flow
+    }
+
+    /// The card of a source, which its readers share.
+    fn source(&mut self, store: Store) -> usize {
+        let is_same = |card: &Card| card.job.is_none() && card.stores[0].address == store.address;
+        if let Some(known) = self.cards.iter().position(is_same) {
+            return known;
+        }
+        self.cards.push(Card { job: None, stores: vec![store] });
+        self.cards.len() - 1
+    }
+
+    /// A view may read one stream under two names, which is still one line.
+    fn connect(&mut self, line: Line, is_lookup: bool) {
+        if !self.lines.contains(&line) {
+            self.lines.push(line);
+            self.is_lookup.push(is_lookup);
+        }
+    }
 }

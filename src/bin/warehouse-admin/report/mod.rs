@@ -1,21 +1,28 @@
-//! `report`: one page with the marts' charts, the jobs by layer, their freshness and the last checks.
+//! `report`: one page with what is wrong, the flow of the jobs, their lag, the last checks and the marts' charts.
 
 mod chart;
+mod diagram;
+mod findings;
 mod flow;
+mod layout;
 mod mart;
+mod pace;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use rtdw::cli::{CommonFlags, Outcome};
-use rtdw::format::html::{self, escape};
+use rtdw::format::html;
 use rtdw::io::{Address, Place};
 use rtdw::job::{Verdict, Verdicts, grouped};
 use rtdw::notice;
+use rtdw::record::time::Zone;
 use rtdw::state::durable::{self, At};
 
+use self::findings::Findings;
+use self::flow::Flow;
 use crate::graph::Graph;
-use crate::status::{Status, text};
+use crate::status::Status;
 
 const STYLE: &str = include_str!("page.css");
 const VERDICTS_SHOWN: usize = 6;
@@ -39,35 +46,38 @@ pub fn run(args: Args) -> Result<Outcome> {
     let status = Status::of(&graph, &[])?;
     let settings = &graph.settings;
     let named = args.tables.iter().map(|text| Address::parse(text)).collect::<Result<Vec<_>>>()?;
+    let mut findings = Findings::of(&graph, &status);
+    let mut errors: Vec<_> = status.problems.iter().map(|problem| problem.error.clone()).collect();
+    let reconciliations = reconciliations(&graph, &mut findings, &mut errors)?;
     let mut marts = String::new();
     let mut unread = 0;
-    // One server that is down must not take the whole page with it.
     for address in if named.is_empty() { marts_of(&graph)? } else { named } {
-        marts += &mart::section(&address, settings).unwrap_or_else(|error| {
-            notice::warn(format_args!("{error:#}"));
-            unread += 1;
-            format!("<h3>{}</h3>\n{}", escape(&address.to_string()), trouble(&format!("{error:#}")))
-        });
+        match mart::section(&address, settings) {
+            Ok(section) => marts += &section,
+            // One server that is down must not take the whole page with it.
+            Err(error) => {
+                let error = format!("{error:#}");
+                notice::warn(&error);
+                unread += 1;
+                if !errors.contains(&error) {
+                    findings.fault(&format!("The mart {address} cannot be read."), &error);
+                }
+            }
+        }
     }
-    let mut errors: Vec<_> = status.problems.iter().map(|problem| problem.error.clone()).collect();
-    let reconciliations = reconciliations(&graph, &mut errors)?;
-    let mut troubles = String::new();
     for line in errors.iter().chain(&status.warnings) {
         notice::warn(line);
-        troubles += &trouble(line);
     }
-    let now = settings.zone.show(status.now_ms / 1000 * 1000);
-    let zone = settings.zone.describe();
-    let failing = status.jobs.iter().filter(|job| job.state == "failing").count();
-    let body = format!(
-        "<h1 class=\"{}\">Warehouse</h1>\n<p>{} jobs, {failing} failing. As of {now} ({}).</p>\n\
-         {troubles}<h2>Jobs by layer</h2>\n{}<h2>Freshness</h2>\n{}<h2>Reconciliations</h2>\n{reconciliations}<h2>Marts</h2>\n{marts}",
-        if failing == 0 && errors.is_empty() { "match" } else { "differ" },
-        status.jobs.len(),
-        escape(&zone),
-        flow::diagram(&graph, &status),
-        freshness(&status),
-    );
+    if marts.is_empty() && unread == 0 {
+        marts += "<p>None yet. Tables whose names start with <code>dm_</code> or <code>app_</code> show here.</p>\n";
+    }
+
+    let mut body = findings.section(!status.jobs.is_empty(), &summary(&status, &settings.zone));
+    if !status.jobs.is_empty() {
+        body += &format!("<h2>Flow</h2>\n{}", diagram::draw(&Flow::of(&graph), &status));
+        body += &format!("<h2>Lag and throughput</h2>\n{}", pace::section(&status, &settings.zone));
+    }
+    body += &format!("<h2>Reconciliations</h2>\n{reconciliations}<h2>Marts</h2>\n{marts}");
     write(&html::page("Warehouse", STYLE, &body), args.html.filter(|path| path.as_os_str() != "-"))?;
     anyhow::ensure!(unread == 0, "the page lacks {unread} of its tables");
     anyhow::ensure!(errors.is_empty(), "the page lacks {} stores that cannot be read", errors.len());
@@ -89,42 +99,50 @@ fn marts_of(graph: &Graph) -> Result<Vec<Address>> {
     let on_servers = written
         .map(|(_, address)| address.clone())
         .filter(|to| to.is_table() && !matches!(to.place, Place::Table(_)));
-    let is_mart =
-        |address: &Address| matches!(flow::layer_named(&mart::name_of(address)), Some("DM" | "APP"));
     let mut marts: Vec<_> = embedded.chain(on_servers).filter(is_mart).collect();
     marts.sort_by_key(|address| (mart::name_of(address), address.id()));
     marts.dedup_by_key(|address| address.id());
     Ok(marts)
 }
 
-fn trouble(text: &str) -> String {
-    format!("<p class=\"trouble\">{}</p>\n", escape(text))
+/// Its name starts with a mart's layer, as `dm_daily` does.
+fn is_mart(address: &Address) -> bool {
+    let name = mart::name_of(address).to_lowercase();
+    matches!(name.split(['-', '_', '.']).next(), Some("dm" | "dws" | "app"))
 }
 
-fn freshness(status: &Status) -> String {
-    let rows: Vec<_> = status.jobs.iter().map(|job| job.cells(status.now_ms)).collect();
-    let troubles =
-        status.jobs.iter().filter(|job| job.state != "ok").flat_map(|job| job.troubles(status.now_ms));
-    let paces: Vec<_> = status.jobs.iter().map(|job| job.pace_cells()).collect();
-    let slowest: String =
-        status.slowest_lines().map(|line| format!("<p>{}</p>\n", html::escape(&line))).collect();
-    html::table(&text::JOB_HEADER, &rows, 3)
-        + &html::table(&text::PACE_HEADER, &paces, 1)
-        + &slowest
-        + &troubles.map(|line| trouble(&line)).collect::<String>()
+fn summary(status: &Status, zone: &Zone) -> String {
+    let jobs = match status.jobs.len() {
+        1 => "1 job".to_owned(),
+        count => format!("{count} jobs"),
+    };
+    let failing = status.jobs.iter().filter(|job| job.state == "failing").count();
+    let now = zone.show(status.now_ms / 1000 * 1000);
+    format!("The warehouse has {jobs}, {failing} failing. As of {now} ({}).", zone.describe())
 }
 
-/// A check that cannot be read is left out, and added to `errors`.
-fn reconciliations(graph: &Graph, errors: &mut Vec<String>) -> Result<String> {
+/// A check that cannot be read is left out, and added to `errors`. One whose last run differed is a finding.
+fn reconciliations(graph: &Graph, findings: &mut Findings, errors: &mut Vec<String>) -> Result<String> {
     let mut rows = Vec::new();
     for name in Verdicts::names(&graph.settings)? {
         let verdicts = match Verdicts::named(&name, &graph.settings).and_then(|check| check.read()) {
             Ok(verdicts) => verdicts,
             Err(error) => {
-                errors.push(format!("{error:#}"));
+                let error = format!("{error:#}");
+                findings.fault(&format!("The check {name} cannot be read."), &error);
+                errors.push(error);
                 continue;
             }
         };
+        if let Some(last) = verdicts.first().filter(|last| !last.is_match) {
+            let detail = format!(
+                "Differences: {}. Real-time rows: {}. Offline rows: {}.",
+                grouped(last.differences),
+                grouped(last.realtime_rows),
+                grouped(last.offline_rows)
+            );
+            findings.fault(&format!("The check {name} found differences."), &detail);
+        }
         // An older difference stays in sight for as long as it is kept.
         let shown = verdicts
             .into_iter()

@@ -15,7 +15,7 @@ pub struct Slowest {
 }
 
 impl Job {
-    fn backlog(&self) -> u64 {
+    pub fn backlog(&self) -> u64 {
         self.unread(|input| input.unread_bytes.or(input.unread_messages)).unwrap_or(0)
     }
 

@@ -111,7 +111,7 @@ pub struct Input {
     pub error: Option<String>,
     /// Whether the job may well be able to read on, and only its backlog is not known.
     #[serde(skip)]
-    has_position: bool,
+    pub has_position: bool,
 }
 
 #[derive(Serialize)]

@@ -1,4 +1,4 @@
-//! The status for people: as cells, which the terminal and the report both lay out.
+//! The status for people: as tables in a terminal, in words that the report uses too.
 
 use anyhow::Result;
 use indicatif::HumanBytes;
@@ -9,9 +9,9 @@ use rtdw::record::time::{DAY, HOUR, Millis};
 use super::chains::Slowest;
 use super::{Input, Job, Status};
 
-pub const JOB_HEADER: [&str; 6] = ["job", "state", "position", "unread", "lag", "last success"];
+const JOB_HEADER: [&str; 6] = ["job", "state", "position", "unread", "lag", "last success"];
 
-pub const PACE_HEADER: [&str; 7] = ["job", "rows/s", "run time", "watermark", "late", "rejected", "size"];
+const PACE_HEADER: [&str; 7] = ["job", "rows/s", "run time", "watermark", "late", "rejected", "size"];
 
 /// `45 s`, `12 min`, `3 h` or `2 d`.
 pub fn span(millis: Millis) -> String {
@@ -25,12 +25,12 @@ pub fn seconds(seconds: f64) -> String {
     if seconds < 10.0 { format!("{seconds:.2} s") } else { span((seconds * 1000.0) as Millis) }
 }
 
-fn or_dash(text: Option<String>) -> String {
+pub fn or_dash(text: Option<String>) -> String {
     text.filter(|text| !text.is_empty()).unwrap_or_else(|| "-".to_owned())
 }
 
 impl Job {
-    pub(super) fn unread_text(&self) -> Option<String> {
+    pub fn unread_text(&self) -> Option<String> {
         let unread = [
             self.unread(|input| input.unread_bytes).map(|bytes| HumanBytes(bytes).to_string()),
             self.unread(|input| input.unread_messages).map(|count| format!("{} messages", grouped(count))),
@@ -38,7 +38,7 @@ impl Job {
         unread.into_iter().flatten().reduce(|a, b| format!("{a}, {b}"))
     }
 
-    pub fn pace_cells(&self) -> Vec<String> {
+    fn pace_cells(&self) -> Vec<String> {
         vec![
             self.name.clone(),
             or_dash(self.rows_per_second.map(grouped)),
@@ -50,13 +50,16 @@ impl Job {
         ]
     }
 
-    pub fn cells(&self, now: Millis) -> Vec<String> {
+    pub fn positions(&self) -> Vec<String> {
         let named = |input: &Input| Some(format!("{} at {}", input.address, input.position.as_ref()?));
-        let positions: Vec<_> = self.inputs.iter().filter_map(named).collect();
+        self.inputs.iter().filter_map(named).collect()
+    }
+
+    fn cells(&self, now: Millis) -> Vec<String> {
         vec![
             self.name.clone(),
             self.state.to_owned(),
-            or_dash(Some(positions.join("; "))),
+            or_dash(Some(self.positions().join("; "))),
             or_dash(self.unread_text()),
             or_dash(self.lag_seconds.map(|seconds| span(seconds as Millis * 1000))),
             or_dash(self.last_success_ms.map(|then| format!("{} ago", span(now - then)))),
@@ -64,7 +67,7 @@ impl Job {
     }
 
     /// Its last error, and why an input could not be looked at.
-    pub fn troubles(&self, now: Millis) -> Vec<String> {
+    fn troubles(&self, now: Millis) -> Vec<String> {
         let last = self.last_error.iter().zip(self.last_error_ms);
         let last =
             last.map(|(error, then)| format!("{} last failed {} ago: {error}", self.name, span(now - then)));
@@ -79,7 +82,7 @@ impl Job {
 
 impl Status {
     /// A sentence for each chain.
-    pub fn slowest_lines(&self) -> impl Iterator<Item = String> {
+    fn slowest_lines(&self) -> impl Iterator<Item = String> {
         let line = |slowest: &Slowest| {
             format!("Of {}, the slowest is {}: {}.", slowest.chain.join(", "), slowest.job, slowest.reason)
         };

@@ -1,13 +1,17 @@
 //! `warehouse-admin`, and the scripts that make a warehouse of the tools.
 
+mod alerts;
 mod changelogs;
 mod clock;
 mod cron;
 mod damage;
 mod expire;
 mod full_disk;
+mod init;
+mod links;
 mod manual;
 mod many_outputs;
+mod marts;
 mod moves;
 mod power;
 mod recipes;
@@ -19,6 +23,7 @@ mod scripts;
 mod sharing;
 mod status;
 mod stored;
+mod tutorial;
 
 use serde_json::Value;
 

@@ -175,7 +175,7 @@ impl SpaceEraser<'_> {
             Kind::Groups => {
                 let slot = (part - 1) / PARTS;
                 let Some(column) = operator.slots.get(slot).and_then(Option::as_ref) else { return Ok(true) };
-                let is_distinct_value = (part - 1) % PARTS == 0;
+                let is_distinct_value = (part - 1).is_multiple_of(PARTS);
                 if is_distinct_value {
                     // It stays counted.
                     return Ok(self.is_own_row(std::slice::from_ref(column), item));

@@ -34,7 +34,8 @@ METRICS = {
 PROJECTION = """
 CREATE TEMPORARY TABLE clean (id BIGINT, nginx_ts BIGINT, uid INT)
 WITH ('connector' = 'rtdw', 'address' = 'stream:clean');
-SELECT nginx_ts, uid, CAST(TO_TIMESTAMP_LTZ(nginx_ts, 3) AS DATE) AS stat_date FROM clean WHERE id > 0
+SELECT nginx_ts, uid, CAST(TO_TIMESTAMP_LTZ(nginx_ts, 3) AS DATE) AS stat_date
+FROM clean WHERE id > 0
 """
 
 
@@ -62,6 +63,7 @@ class Warehouse:
 
     def jobs(self):
         shards = f"--tables '{self.name}.orders_*' --route '{self.name}.orders_*=shop.orders'"
+        visitors = "--user uid --by stat_date"
         lines = {
             "capture": f"binlog-to-kafka {SERVER} {shards} --to {self.orders}",
             "mirror": f"table-sync {self.orders} --to {self.marts['mirror']}",
@@ -69,7 +71,7 @@ class Warehouse:
             "live": f"stream-copy live.jsonl?from={day_text(-2)} --to {self.clicks}",
             "clean": f"stream-copy {self.clicks} --filter '{self.filter}' --to stream:clean",
             "dwd": "view-refresh dwd.sql --to stream:dwd",
-            "traffic": f"uv-dedupe stream:dwd --user uid --by stat_date --to {self.marts['traffic']}",
+            "traffic": f"uv-dedupe stream:dwd {visitors} --to {self.marts['traffic']}",
         }
         return {job: f"{line} --job {job}" for job, line in lines.items()}
 
@@ -150,8 +152,8 @@ class Warehouse:
 
     def move(self, mart):
         self.catch_up([mart])
-        redis = os.environ.get("RTDW_TEST_REDIS")
-        self.marts[mart] = f"{redis}/{self.name}_{mart}" if self.on_servers else f"paimon:lake/{mart}"
+        place = os.environ["RTDW_TEST_REDIS"] if self.on_servers else "paimon:lake"
+        self.marts[mart] = f"{place}/{self.name}_{mart}"
         self.finish(self.jobs()[mart] + " --fill")
         self.counts["moves"] += 1
 

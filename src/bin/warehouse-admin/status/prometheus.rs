@@ -22,8 +22,8 @@ const OF_JOBS: [Gauge<Job>; 12] = [
         job.unread(|input| input.unread_messages)
     }),
     ("rows_per_second", "How fast it last read.", |job| job.rows_per_second),
-    ("run_milliseconds", "How long its last good run took, or a follower has run.", |job| {
-        Some((job.run_seconds? * 1000.0).round() as u64)
+    ("run_seconds", "How long its last good run took, or a follower has run, rounded up.", |job| {
+        Some(job.run_seconds?.ceil() as u64)
     }),
     ("watermark_timestamp_seconds", "The least of a view's watermarks.", |job| {
         Some(seconds(Some(job.watermark_ms?.max(0))))

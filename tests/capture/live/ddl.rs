@@ -112,7 +112,8 @@ fn a_shadow_table_is_known_though_it_was_not_captured(server: &str) {
     db.sql("INSERT INTO _t_gho VALUES (NULL, 1); RENAME TABLE t TO _t_del, _t_gho TO t; DROP TABLE _t_del; INSERT INTO t VALUES (5, 2)");
     db.sql("CREATE TABLE _t_new LIKE t; ALTER TABLE _t_new RENAME COLUMN a TO b; INSERT INTO _t_new SELECT * FROM t; RENAME TABLE t TO _t_old, _t_new TO t");
     db.sql("INSERT INTO t VALUES (6, 3); ALTER TABLE t DROP b");
-    let rows: Vec<_> = db.next("--tables DB.t").iter().map(|record| row(record).to_string()).collect();
+    let rows: Vec<_> =
+        db.next("--tables DB.t --on-ddl ignore").iter().map(|record| row(record).to_string()).collect();
     assert_eq!(rows, [r#"{"a":5,"id":2}"#, r#"{"b":6,"id":3}"#]);
 }
 
@@ -135,7 +136,7 @@ fn a_mirror_follows_ddl_that_changes_rows_without_logging_them(server: &str) {
             db.dir.run("table-query table:t").records().iter().map(row).collect::<Vec<_>>(),
             db.run("--tables DB.t").records().iter().map(row).collect::<Vec<_>>()
         );
-        let warning = db.dir.run(&db.job("--tables DB.t")).stderr;
+        let warning = db.dir.run(&db.job("--tables DB.t --on-ddl ignore")).stderr;
         assert_eq!(
             warning.contains("--on-ddl reload"),
             step.contains("PARTITION") || step.contains("fresh"),
@@ -154,7 +155,7 @@ fn dropping_empties_and_other_objects_do_no_harm(server: &str) {
     if db.is_mariadb {
         db.sql("CREATE SEQUENCE s; DO NEXTVAL(s); SET binlog_alter_two_phase = ON; ALTER TABLE t ADD z INT; DELETE FROM t WHERE id = 9");
     }
-    let records = db.next("");
+    let records = db.next("--on-ddl ignore");
     assert_eq!(
         (outline(&records), &records[3]["e"]),
         (["+I t 2", "+I u 2", "-D u 2", "+I u 3"].map(String::from).into(), &"\\".into())

@@ -189,10 +189,10 @@ fn an_online_migration_does_not_empty_the_mirror(server: &str) {
     db.sql("CREATE TABLE _t_new LIKE t; ALTER TABLE _t_new MODIFY id BIGINT, ADD w INT DEFAULT 2");
     db.sql("CREATE TRIGGER pt_osc_ins AFTER INSERT ON t FOR EACH ROW REPLACE INTO _t_new (id, v) VALUES (NEW.id, NEW.v)");
     db.sql("INSERT INTO _t_new (id, v) SELECT * FROM t; RENAME TABLE t TO _t_old, _t_new TO t; DROP TABLE _t_old");
-    db.expect(flags, &["+U t 1"]);
+    db.expect(flags, &["-U t 1", "+U t 1"]);
     db.sql("CREATE TABLE _t_ghc (id INT); CREATE TABLE _t_gho LIKE t; INSERT INTO _t_gho SELECT * FROM t");
     db.sql("RENAME TABLE t TO _t_del, _t_gho TO t");
-    db.expect(flags, &["+U t 1"]);
+    db.expect(flags, &[]);
 }
 
 fn a_log_is_warned_of_values_that_the_server_may_have_replaced(server: &str) {
@@ -202,7 +202,9 @@ fn a_log_is_warned_of_values_that_the_server_may_have_replaced(server: &str) {
     db.sql("SET sql_mode = 'STRICT_TRANS_TABLES'; ALTER TABLE t MODIFY a INT NOT NULL");
     db.expect("", &[]);
     db.sql("SET sql_mode = ''; ALTER TABLE t MODIFY b INT NOT NULL");
-    db.dir.run(&db.job("")).says("may have changed values in").says("--on-ddl reload");
+    db.dir.run(&db.job("--on-ddl ignore")).says("may have changed values in").says("--on-ddl reload");
+    db.sql("ALTER TABLE t MODIFY b TINYINT NOT NULL");
+    db.expect("", &["TRUNCATE t", "+I t 1"]);
 }
 
 fn a_cascading_key_gets_its_warning_whenever_it_comes(server: &str) {

@@ -152,7 +152,7 @@ fn start_at_goes_on_where_another_tool_stopped(server: &Instance) {
         );
         db.dir.fail(&db.line(&format!("--start-at {start}")), 2, "--schema");
         let rows: Vec<_> = db
-            .run(&format!("--start-at {start} --schema then.sql"))
+            .run(&format!("--start-at {start} --schema then.sql --on-ddl ignore"))
             .records()
             .iter()
             .map(|record| row(record).to_string())

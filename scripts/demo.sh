@@ -6,7 +6,7 @@
 #        scripts/demo.sh ACCESS_LOG    only the traffic of your own log, in the combined format
 #
 # Everything is kept in $RTDW_HOME, or else in a scratch folder that is removed at the end.
-# The binaries are built first, unless $RTDW_BIN names a folder that has them.
+# In a checkout the binaries are built first, unless $RTDW_BIN names a folder that has them.
 set -euo pipefail
 
 ROOT=$(cd "$(dirname "$0")/.." && pwd)
@@ -36,6 +36,8 @@ run() {
     source "$ROOT/scripts/demo/servers.sh"
 }
 
+# An installed copy is in PREFIX/share/rtdw, and has no sources.
+[ -e "$ROOT/Cargo.toml" ] || : "${RTDW_BIN:=$ROOT/../../bin}"
 if [ -z "${RTDW_BIN:-}" ]; then
     step "Build (the first time takes about ten minutes)"
     run cargo build --release --locked --manifest-path "$ROOT/Cargo.toml"

@@ -39,7 +39,7 @@ run_warehouse() (
     cd "$home"
     as_user() {
         setpriv --reuid nobody --regid nogroup --clear-groups env -i HOME="$home" \
-            PATH="$prefix/bin:/usr/bin:/bin" RTDW_BIN="$prefix/bin" RTDW_HOME="$home/warehouse" "$@"
+            PATH="$prefix/bin:/usr/bin:/bin" RTDW_HOME="$home/warehouse" "$@"
     }
     as_user "$prefix/share/rtdw/scripts/demo.sh" >/dev/null
     expect "orders" 600 "$(as_user table-query table:dm_orders --count)"

@@ -87,7 +87,11 @@ pub fn run(args: Args) -> Result<Outcome> {
 
     let mut files = steps::files(&sources, &places, zone);
     files.extend(schedule::files(&sources, &places));
-    let notes = folder::write(&args.dir, &files)?;
+    let mut notes = folder::write(&args.dir, &files)?;
+    // The variable may be left over from another warehouse.
+    if plan.has_home {
+        notes.push(format!("The data goes into {}, as --home or RTDW_HOME says.", places.home));
+    }
     if let Some(database) = &sources.database {
         database.create_streams(&siblings, &places.home)?;
     }

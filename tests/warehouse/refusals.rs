@@ -128,5 +128,7 @@ fn appends_to_a_topic_with_advice_that_works() {
     assert_eq!(job_status(&dir, "fetch")["inputs"][0]["unread_messages"], 0);
     dir.run(&format!("stream-copy in1.jsonl --to {topic}"));
     assert!(job_status(&dir, "fetch")["inputs"][0]["unread_messages"].as_u64() >= Some(1));
-    refuses(&dir, "fetch --from 2026-01-02", 1, "?start=DAY");
+    dir.run("warehouse-admin rewind fetch --from 2026-01-02");
+    dir.run(&format!("stream-copy {topic} --job fetch --to stream:fetched"));
+    assert_eq!(sorted(&dir, "stream:fetched"), sorted(&dir, &topic));
 }

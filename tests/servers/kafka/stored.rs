@@ -74,6 +74,7 @@ fn positions_marks_and_unpublished_commits_of_format_1_carry_on() {
     dir.run("view-refresh view.sql --job format-1-view --to stream:view");
     let last = dir.run("stream-copy stream:view").records().pop().unwrap();
     assert_eq!((&last["n"], &last["total"]), (&json!(9), &json!(36)));
+    dir.fail("warehouse-admin rewind format-1-view --from start", 1, "expired");
     // That job began at the oldest message, not at its group's offsets, so it cannot be computed again.
     dir.fail("view-refresh view.sql --job format-1-view --to stream:view --full", 2, "expired")
         .says("began this job at the oldest message");

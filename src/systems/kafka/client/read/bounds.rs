@@ -4,7 +4,7 @@
 //! depends on them is saved before anything is read. A first run that fails, or `--full`, then starts there again.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -155,10 +155,16 @@ impl Bounds {
         Ok(first)
     }
 
+    /// Where a job began that has a position. Only the first release saved no start, and it began at the oldest message.
+    pub fn past_first_offsets(&self, cluster: &Cluster, topic: &Topic, job_dir: &Path) -> Result<Places> {
+        if self.start_moves() && !durable::exists(&start_path(cluster, job_dir))? {
+            return Ok(Places::new());
+        }
+        self.first_offsets(cluster, topic, Some(job_dir))
+    }
+
     fn saved_start(&self, cluster: &Cluster, topic: &Topic, dir: &Path) -> Result<Places> {
-        let options = ["start", "group"].map(|name| cluster.server.option(name).unwrap_or_default());
-        let name = format!("{} {}", input_id(cluster), options.join(" "));
-        let path = dir.join(format!("start-{:016x}.json", xxh3_64(name.as_bytes())));
+        let path = start_path(cluster, dir);
         if path.try_exists().at("look for", &path)? {
             let text = std::fs::read(&path).at("read", &path)?;
             let damaged =
@@ -293,4 +299,10 @@ impl Bounds {
         }
         Ok(committed.into_iter().map(|(partition, committed)| (partition, committed.offset)).collect())
     }
+}
+
+fn start_path(cluster: &Cluster, job_dir: &Path) -> PathBuf {
+    let options = ["start", "group"].map(|name| cluster.server.option(name).unwrap_or_default());
+    let name = format!("{} {}", input_id(cluster), options.join(" "));
+    job_dir.join(format!("start-{:016x}.json", xxh3_64(name.as_bytes())))
 }

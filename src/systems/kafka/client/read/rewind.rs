@@ -35,7 +35,7 @@ pub fn reread(
         let topic = cluster.topic(&name)?.with_context(|| format!("{} does not exist", cluster.server))?;
         ensure!(saved.topic == topic.identity, "{}: {REMADE}", cluster.server);
         let bounds = Bounds::new(&cluster.server, &Reading::default(), false, &settings.zone)?;
-        let firsts = bounds.first_offsets(&cluster, &topic, Some(job_dir))?;
+        let firsts = bounds.past_first_offsets(&cluster, &topic, job_dir)?;
         reread.is_cut_short |= may_have_lost(&cluster, &topic, &firsts, since)?;
         let mut rewound =
             Position { offsets: cluster.offsets(&topic, &topic.all_partitions(), Point::Oldest)?, ..saved };

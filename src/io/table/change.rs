@@ -234,6 +234,17 @@ impl Shape for Changes {
     fn shape(&mut self, record: &Record, out: &mut Vec<u8>) -> Result<()> {
         let op = Op::of(record)?;
         if !op.is_row() {
+            // Such a TRUNCATE only says that the source's rows come again.
+            match (record.metadata(field::CAUSE).and_then(Value::text), self.rules.engine) {
+                (Some(_), Engine::FirstRow) => return Ok(()),
+                (Some(cause), Engine::PartialUpdate) => {
+                    return Err(bad!(
+                        "the source is read again, since {}, and its TRUNCATE would also remove the columns that other sources gave; set it aside to keep those",
+                        crate::record::excerpt(&*cause)
+                    ));
+                }
+                _ => {}
+            }
             if op == Op::Truncate {
                 let effective = self.effective(record, op).unwrap_or(ALWAYS);
                 frame::write(out, b"", |out| {

@@ -9,6 +9,9 @@ use crate::support::{DRIVER_POINTS, Kills, for_seeds};
 
 const CAPTURE: &str = "--job j --to stream:ods";
 
+/// By default, a retraction lacks a column that has been dropped.
+const RELOAD: &str = "--job j --to stream:ods --on-ddl reload";
+
 impl Db {
     fn ods(&self) -> Vec<Value> {
         self.dir.run("stream-copy stream:ods").records()
@@ -46,7 +49,7 @@ fn after_random_ddl_and_kills_every_retraction_takes_back_what_was_written() {
         );
         db.fill("t", 30, "n, n");
         db.fill("twin", 30, "n, n");
-        db.run(CAPTURE);
+        db.run(RELOAD);
         let mut columns: Vec<String> = Vec::new();
         for step in 0..14 {
             let new = format!("c{step}");
@@ -77,14 +80,14 @@ fn after_random_ddl_and_kills_every_retraction_takes_back_what_was_written() {
             columns.push(new);
             match rng.u8(..3) {
                 0 => {}
-                1 => drop(kills.attempt(db.dir.command(&db.line(CAPTURE)), pick(&DRIVER_POINTS, rng))),
+                1 => drop(kills.attempt(db.dir.command(&db.line(RELOAD)), pick(&DRIVER_POINTS, rng))),
                 _ => {
-                    db.run(CAPTURE);
+                    db.run(RELOAD);
                     db.assert_true_changelog("");
                 }
             }
         }
-        db.run(CAPTURE);
+        db.run(RELOAD);
         db.assert_true_changelog("");
     });
 }
@@ -235,4 +238,31 @@ fn status_tells_how_much_of_the_binlog_is_unread() {
     db.fill("t", 100, "n, REPEAT('x', 1000)");
     let status = db.dir.run("warehouse-admin status --json").records().remove(0);
     assert!(status["jobs"][0]["inputs"][0]["unread_bytes"].as_u64().unwrap() > 100_000, "{status}");
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_dropped_column_empties_nothing_and_a_reload_spares_first_rows() {
+    let mut db = Db::on("mysql");
+    db.sql("CREATE TABLE t (id INT PRIMARY KEY, state INT, a INT, b INT); INSERT INTO t VALUES (1, 0, 7, 8), (2, 0, 7, 8)");
+    let mut after = |change: &str| {
+        db.sql(&format!("{change}; UPDATE t SET state = state + 1 WHERE id = 1"));
+        db.run(CAPTURE);
+        db.dir.run("table-sync stream:ods --job mirror --to table:mirror");
+        db.dir.run("table-sync stream:ods --key id,state --merge first-row --job facts --to table:facts");
+        let mirror: Vec<_> = db.dir.run("table-query table:mirror").records().iter().map(row).collect();
+        assert_eq!(
+            mirror,
+            db.run("--snapshot only").records().iter().map(row).collect::<Vec<_>>(),
+            "{change}"
+        );
+        let truncates = db.ods().iter().filter(|record| record["_op"] == "TRUNCATE").count();
+        (truncates, db.dir.run("table-query table:facts").records().len())
+    };
+    assert_eq!(after("DO 0"), (0, 2));
+    assert_eq!(after("ALTER TABLE t DROP a"), (0, 3));
+    // Nothing would tell a reader that these are other values under the same name.
+    assert_eq!(after("ALTER TABLE t DROP b, ADD b INT DEFAULT 1"), (1, 4));
+    assert_eq!(after("ALTER TABLE t MODIFY b VARCHAR(9)"), (2, 5));
+    db.dir.fail("table-sync stream:ods --merge partial-update --to table:wide", 2, "other sources");
 }

@@ -48,6 +48,10 @@ fn is_copy(name: &Name, table: &Name, endings: &[&str]) -> bool {
     name.db == table.db && rest.is_some_and(|rest| endings.iter().any(|ending| rest.ends_with(ending)))
 }
 
+fn dropped_by(outcome: &Outcome) -> impl Iterator<Item = &String> {
+    outcome.fates.iter().filter(|(_, fate)| *fate == Fate::Dropped).map(|(column, _)| column)
+}
+
 impl Ledger {
     /// Follows what one statement did.
     pub fn follow(&mut self, effects: &[Effect], options: &Options) -> Followed {
@@ -119,7 +123,7 @@ impl Ledger {
         if has_rows_out && is_carried && self.is_for_mirror && outcome.is_rewritten {
             return if outcome.is_rekeyed { self.reload(name) } else { self.set(name, Some(Stage::Refresh)) };
         }
-        match self.change_of(name, &outcome).filter(|_| has_rows_out) {
+        match self.change_of(name, &outcome, options).filter(|_| has_rows_out) {
             Some(change) if options.on_ddl == Some(OnDdl::Stop) => followed.refusal = Some(change.cause),
             Some(change) if is_carried => return self.carry(name, change, &outcome, options, followed),
             // With --on-ddl ignore, a new column or type is expected to show only in later records.
@@ -137,23 +141,30 @@ impl Ledger {
     }
 
     /// How an alteration has changed the rows, if it has.
-    fn change_of(&self, name: &Name, outcome: &Outcome) -> Option<Change> {
+    fn change_of(&self, name: &Name, outcome: &Outcome, options: &Options) -> Option<Change> {
         if outcome.fates.is_empty() {
             let cause = format!("{name} was altered or replaced");
             return outcome.is_rewritten.then_some(Change { cause, is_reversible: false, only_drops: false });
         }
-        let dropped = self.dropped.get(name).map_or(&[][..], Vec::as_slice);
+        let earlier = self.dropped.get(name).into_iter().flatten();
+        let dropped: Vec<_> = earlier.chain(dropped_by(outcome)).collect();
+        // A TRUNCATE would cost every reader its history, for a column that most do not use. One that does stops at
+        // it, and a key still finds the row without it.
+        let passes_drops = options.on_ddl.is_none()
+            && options.reloads()
+            && self.catalog.known(name).is_some_and(|table| !table.key.is_empty());
         let mut causes = Vec::new();
         let mut is_reversible = !outcome.is_rekeyed;
         let mut only_drops = !outcome.is_rekeyed;
         for (column, fate) in &outcome.fates {
             let new_name = if let Fate::Renamed(new) = fate { new } else { column };
             // The output's rows still have a dropped column's values, which a new one of that name does not tell.
-            let returns = dropped.iter().any(|own| same_name(own, new_name));
+            let is_dropped = *fate == Fate::Dropped;
+            let returns = !is_dropped && dropped.iter().any(|own| same_name(own, new_name));
             if fate.changes_rows() || returns {
                 causes.push(fate.describe(&excerpt(column)));
-                is_reversible &= fate.is_reversible() && !returns;
-                only_drops &= *fate == Fate::Dropped;
+                is_reversible &= (fate.is_reversible() || (is_dropped && passes_drops)) && !returns;
+                only_drops &= is_dropped;
             }
         }
         let cause = format!("in {name}, {}", causes.join(", and "));
@@ -179,15 +190,21 @@ impl Ledger {
                 self.set(name, Some(Stage::Refresh));
             }
             self.shapes.insert(name.clone(), shapes);
+            self.note_drops(name, outcome);
         } else if options.reloads() {
             self.reload(name);
             self.causes.insert(name.clone(), change.cause);
         } else if change.only_drops && !outcome.is_reordered {
             // Whoever needs the column stops at it, and to all others the rows are as they were.
-            let dropped = outcome.fates.iter().filter(|(_, fate)| *fate == Fate::Dropped);
-            self.dropped.entry(name.clone()).or_default().extend(dropped.map(|(column, _)| column.clone()));
+            self.note_drops(name, outcome);
         } else {
             followed.refusal = Some(change.cause);
+        }
+    }
+
+    fn note_drops(&mut self, name: &Name, outcome: &Outcome) {
+        for column in dropped_by(outcome) {
+            self.dropped.entry(name.clone()).or_default().push(column.clone());
         }
     }
 

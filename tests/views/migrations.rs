@@ -314,7 +314,7 @@ fn views_follow_a_source_that_is_read_again_unless_that_would_change_other_resul
     };
     dir.write("filter.sql", table("ods") + "SELECT v FROM t WHERE v > 1");
     dir.write("job.sql", table("dwd") + "SELECT SUM(v) s FROM t");
-    dir.write("now.sql", table("ods") + "SELECT v, MAX(NOW()) seen FROM t GROUP BY v");
+    dir.write("now.sql", table("ods") + "SELECT v, NOW() seen FROM t");
     let send = |records: &[Value]| {
         dir.command("stream-copy --to stream:ods").stdin(lines(records)).run().exits(0);
         dir.run("view-refresh filter.sql --job filter --to stream:dwd");

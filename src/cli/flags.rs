@@ -12,8 +12,7 @@ use clap::Args;
 use super::units;
 use crate::format::{self, Format, Options};
 use crate::io::{Address, Properties, Settings, systems};
-use crate::job::Cures;
-use crate::job::Plan;
+use crate::job::{Cures, Plan};
 use crate::notice;
 use crate::record::time::{self, DateOrder, Millis, Window, Zone};
 

@@ -7,8 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{Address, NamedSource, Positions, Reading, Settings, Shared, Source, Step, Watcher, systems};
 use crate::format::{Chunk, Retyping};
 use crate::record::Renaming;
-use crate::record::time::Millis;
-use crate::record::time::{CLOCK_SKEW, Period};
+use crate::record::time::{CLOCK_SKEW, Millis, Period};
 
 pub struct Inputs {
     sources: Vec<NamedSource>,
@@ -76,6 +75,26 @@ impl Inputs {
         let mut inputs = Inputs::new(sources, reading.follows)?;
         inputs.periods = periods;
         inputs.retyped_by(&firsts, settings)
+    }
+
+    /// Reads `address` from its start, without a job, until it ends or `each` returns false.
+    pub fn for_each_chunk(
+        address: &Address,
+        settings: &Settings,
+        mut each: impl FnMut(&Chunk) -> Result<bool>,
+    ) -> Result<()> {
+        let mut inputs = Inputs::open(std::slice::from_ref(address), &Reading::default(), settings)?;
+        let mut chunk = Chunk::default();
+        loop {
+            match inputs.fill(&mut chunk)? {
+                Step::CaughtUp | Step::Closed => return Ok(()),
+                Step::Idle => continue,
+                Step::Chunk | Step::Part => {}
+            }
+            if !each(&chunk)? {
+                return Ok(());
+            }
+        }
     }
 
     /// Gives some of the records' fields other names, from the next chunk on.

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 
-use super::Offsets;
-use super::{Address, ReadingJob, Shared, Watcher};
+use super::{Address, Offsets, ReadingJob, Shared, Watcher};
 use crate::format::Chunk;
 use crate::record::time::{Millis, Window};
 

@@ -10,19 +10,17 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Link;
-use super::Reread;
 use super::address::register_schemes;
 use super::backend::{Access, Backend};
 use super::volume::Location;
 use super::{
-    Address, NamedSource, Place, Positions, Reading, Scheme, Settings, Sink, Standing, Target, Writer,
+    Address, Link, NamedSource, Place, Positions, Reading, Reread, Scheme, Settings, Sink, Standing, Target,
+    Writer,
 };
 use crate::format::Batch;
 use crate::format::cdc::DdlParser;
 use crate::record::schema::Schema;
-use crate::record::time::Millis;
-use crate::record::time::Zone;
+use crate::record::time::{Millis, Zone};
 
 pub trait System: Sync {
     /// How its addresses are spelt, unless they are paths or names under `--home`.

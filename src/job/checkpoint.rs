@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, TryLockError};
 use std::io::Write;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
@@ -230,7 +229,8 @@ impl JobFolder {
             let then = saved.signature.0.get(flag);
             let now = signature.0.get(flag);
             if then.map(|value| value.to_lowercase()) != now.map(|value| value.to_lowercase()) {
-                let replay = advice_to_replay(name, saved.recipe.as_ref());
+                let replay = advice_to_replay(name, saved.recipe.as_ref())
+                    .map_or(String::new(), |advice| advice + ", ");
                 bail!(
                     "job {name} has state for {}, and its flags have changed to {}; change them back, {replay}or {restart}",
                     show(flag, then),
@@ -246,11 +246,11 @@ impl JobFolder {
     }
 }
 
-/// Nothing for a job whose rewind would be refused.
-pub fn advice_to_replay(name: &str, recipe: Option<&Recipe>) -> String {
+/// `None` for a job whose rewind would be refused.
+pub fn advice_to_replay(name: &str, recipe: Option<&Recipe>) -> Option<String> {
     if recipe.is_some_and(Recipe::may_be_rewound) {
-        format!("replay it with warehouse-admin rewind {name} --from start, ")
+        Some(format!("replay it with warehouse-admin rewind {name} --from start"))
     } else {
-        String::new()
+        None
     }
 }

@@ -10,8 +10,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Recipe;
-use super::checkpoint::Checkpoint;
-use super::checkpoint::advice_to_replay;
+use super::checkpoint::{Checkpoint, advice_to_replay};
 use super::open::Job;
 use crate::io::{Address, Inputs, Place, Positions, TABLES};
 use crate::notice;
@@ -61,7 +60,7 @@ impl Job {
                 "the input of job {name} has changed from {} to {}, so a record that is in both may count twice; if that is not meant, {}start a new --job with a new output",
                 show(&old, "stdin"),
                 show(&new, "stdin"),
-                advice_to_replay(name, Some(last)).replace(", ", ", or ")
+                advice_to_replay(name, Some(last)).map_or(String::new(), |advice| advice + ", or ")
             ));
         }
         Ok(())

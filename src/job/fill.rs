@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::checkpoint::{Checkpoint, JobFolder};
 use super::outbox::{MAIN, Outbox};
 use super::{Output, Plan, Product};
-use crate::format::{Chunk, Decoder, Format};
+use crate::format::{Decoder, Format};
 use crate::io::rules::{Engine, Rules};
-use crate::io::{Address, Inputs, Place, Reading, Settings, Step, Stock, Target};
+use crate::io::{Address, Inputs, Place, Settings, Stock, Target};
 use crate::notice;
 use crate::record::{Record, field, key};
 
@@ -125,15 +125,8 @@ impl Copier {
         takes_schemas: bool,
         settings: &Settings,
     ) -> Result<()> {
-        let mut inputs = Inputs::open(std::slice::from_ref(source), &Reading::default(), settings)?;
-        let mut chunk = Chunk::default();
         let mut decoder = Decoder::default();
-        loop {
-            match inputs.fill(&mut chunk)? {
-                Step::CaughtUp | Step::Closed => return Ok(()),
-                Step::Idle => continue,
-                Step::Chunk | Step::Part => {}
-            }
+        Inputs::for_each_chunk(source, settings, |chunk| {
             let schemas = chunk.schemas();
             if takes_schemas {
                 outbox.expect(&schemas);
@@ -144,13 +137,14 @@ impl Copier {
                 for piece in chunk.pieces() {
                     if self.is_raw {
                         out.push_line(&chunk.bytes()[piece.range])?;
-                    } else if let Some(record) = decoder.decode(&chunk, None, &piece)? {
+                    } else if let Some(record) = decoder.decode(chunk, None, &piece)? {
                         self.write(&record, key.as_deref(), out)?;
                     }
                 }
                 Ok(())
             })?;
-        }
+            Ok(true)
+        })
     }
 
     fn write(&self, record: &Record, key: Option<&str>, out: &mut Output) -> Result<()> {

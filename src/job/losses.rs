@@ -3,15 +3,12 @@
 //! An output that keeps the job's commit number tells for sure, and a mismatch stops the job. A file keeps
 //! none, and people may take it away on purpose, so there the job warns.
 
-use anyhow::ensure;
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::checkpoint::Written;
-use super::outbox::MAIN;
-use super::outbox::Outbox;
+use super::outbox::{MAIN, Outbox};
 use crate::io::rules::Engine;
-use crate::io::{Address, Place};
-use crate::io::{Epoch, Target};
+use crate::io::{Address, Epoch, Place, Target};
 use crate::notice;
 
 impl Outbox {

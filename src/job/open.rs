@@ -6,18 +6,14 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::Undo;
 use super::checkpoint::JobFolder;
-use super::fill;
 use super::health::Pace;
 use super::merged::MergedTables;
-use super::outbox::MAIN;
-use super::outbox::Outbox;
-use super::outbox::Restore;
+use super::outbox::{MAIN, Outbox, Restore};
 use super::output::Output;
 use super::rejects::{Rejected, Rejects};
 use super::stats::Totals;
-use super::{Plan, Replay, Stats};
+use super::{Plan, Replay, Stats, Undo, fill};
 use crate::io::{Address, Inputs, Link, Place, Reading, Settings, Target, Writer, refusals};
 use crate::notice;
 use crate::state::Store;

@@ -14,8 +14,7 @@ use super::outbox::MAIN;
 use super::pump::{Pause, Worker, pump};
 use super::rejects::Rejected;
 use super::{Emitted, Fold, Map};
-use crate::io::Inputs;
-use crate::io::Target;
+use crate::io::{Inputs, Target};
 use crate::notice;
 use crate::record::{Column, same_name};
 

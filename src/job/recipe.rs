@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::io::Place;
 use crate::io::rules::Engine;
-use crate::io::{Address, Link, Target};
+use crate::io::{Address, Link, Place, Target};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {

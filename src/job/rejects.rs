@@ -4,8 +4,7 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::grouped;
-use super::outbox::Outbox;
-use super::outbox::Refused;
+use super::outbox::{Outbox, Refused};
 use super::output::Output;
 use super::transform::Reject;
 use crate::format::Chunk;

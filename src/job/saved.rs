@@ -6,15 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::AlreadyRunning;
-use super::Signature;
-use super::Totals;
 use super::checkpoint::{Checkpoint, JobFolder};
 use super::health::Unreadable;
 use super::outbox::Outbox;
-use super::{Health, Recipe, Replay};
-use crate::io::{Address, Offsets, Target};
-use crate::io::{Positions, Settings};
+use super::{AlreadyRunning, Health, Recipe, Replay, Signature, Totals};
+use crate::io::{Address, Offsets, Positions, Settings, Target};
 use crate::notice;
 use crate::record::time::{self, Millis};
 use crate::state::clock::is_ahead;

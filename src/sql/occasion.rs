@@ -67,6 +67,10 @@ pub fn truncates(
     settings: &Settings,
 ) -> Result<BTreeMap<String, u64>> {
     let mut counts = BTreeMap::new();
+    // Nearly every run just goes on from its positions.
+    if manifest.has_run() && !mode.restarts && occasion.migration.is_none() {
+        return Ok(counts);
+    }
     for decoder in run::decoders(refreshes)? {
         let name = &decoder.table.name;
         // A first run looks ahead only where that is cheap, or where nobody could ask for `--full`.
@@ -77,7 +81,9 @@ pub fn truncates(
         if mode.restarts || occasion.rereads(name) || looks_ahead {
             // The run itself reports an input that cannot be read, or waits for it.
             let count = run::count_truncates(&decoder, settings).unwrap_or(0);
-            counts.extend((count > 0).then(|| (name.clone(), count)));
+            if count > 0 {
+                counts.insert(name.clone(), count);
+            }
         }
     }
     Ok(counts)
@@ -89,8 +95,9 @@ pub fn other_writers(targets: &[Target], job: &str, settings: &Settings) -> Resu
     for (number, target) in targets.iter().enumerate() {
         if let Place::Stream(name) = &target.address.place
             && let Some(stock) = Stock::open(name, settings)?
+            && let Some(other) = stock.other_writer(job)?
         {
-            writers.extend(stock.other_writer(job)?.map(|other| (number, other)));
+            writers.insert(number, other);
         }
     }
     Ok(writers)

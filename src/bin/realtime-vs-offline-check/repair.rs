@@ -2,8 +2,7 @@
 //!
 //! It waits on disk until the whole comparison is known, because the guards need the totals.
 
-use anyhow::Context;
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use rtdw::cli::{Limit, Refusal};
 use rtdw::io::{Settings, StdoutClosed};
 use rtdw::job::{Job, grouped};

@@ -1,8 +1,8 @@
 //! Reads any address from start to end, one record at a time.
 
 use anyhow::{Context, Result};
-use rtdw::format::{Chunk, Decoder};
-use rtdw::io::{Address, Inputs, Reading, Settings, Step};
+use rtdw::format::Decoder;
+use rtdw::io::{Address, Inputs, Settings};
 use rtdw::record::Record;
 
 pub fn for_each(
@@ -10,19 +10,13 @@ pub fn for_each(
     settings: &Settings,
     mut each: impl FnMut(&Record) -> Result<()>,
 ) -> Result<()> {
-    let mut inputs = Inputs::open(std::slice::from_ref(address), &Reading::default(), settings)?;
-    let mut chunk = Chunk::default();
     let mut decoder = Decoder::default();
-    loop {
-        match inputs.fill(&mut chunk)? {
-            Step::CaughtUp | Step::Closed => return Ok(()),
-            Step::Idle => continue,
-            Step::Chunk | Step::Part => {}
-        }
+    Inputs::for_each_chunk(address, settings, |chunk| {
         for piece in chunk.pieces() {
-            let record = decoder.decode(&chunk, None, &piece);
+            let record = decoder.decode(chunk, None, &piece);
             let done = record.and_then(|record| record.iter().try_for_each(&mut each));
             done.with_context(|| format!("{}:{}", chunk.origin.name, piece.line))?;
         }
-    }
+        Ok(true)
+    })
 }

@@ -12,8 +12,7 @@ use crate::bad;
 use crate::format::{Format, Options, RawColumn, Retyper, Retyping, cdc};
 use crate::record::schema::Schemas;
 use crate::record::time::{Millis, Period};
-use crate::record::{Folder, MAX_RECORD_BYTES, Record, Scanner};
-use crate::record::{Renamer, Renaming};
+use crate::record::{Folder, MAX_RECORD_BYTES, Record, Renamer, Renaming, Scanner};
 
 #[derive(Debug, Default)]
 pub enum Layout {

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::schemas::KnownSchemas;
 use super::{Head, SEGMENT, Segment, Stream, segment_key};
 use crate::format::{Chunk, Splitter};
-use crate::io::{Address, Place, Reading, Settings, Sign, Source, Step, Watcher};
-use crate::io::{expired_since, expired_start};
+use crate::io::{
+    Address, Place, Reading, Settings, Sign, Source, Step, Watcher, expired_since, expired_start,
+};
 use crate::notice;
 use crate::record::schema::Schemas;
 use crate::record::time::Millis;

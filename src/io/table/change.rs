@@ -10,11 +10,10 @@ use super::rules::time_of_number;
 use super::{Engine, Rules, timing};
 use crate::bad;
 use crate::format::Shape;
-use crate::record::Scanner;
 use crate::record::key::{self, DeclaredKey, Rowkey};
 use crate::record::number::Decimal;
 use crate::record::time::{Millis, NotATime, Zone};
-use crate::record::{Column, Kind, Object, Op, Record, Value, excerpt, field, same_name};
+use crate::record::{Column, Kind, Object, Op, Record, Scanner, Value, excerpt, field, same_name};
 use crate::state::frame;
 
 /// The effective time of a change that names none.
@@ -73,6 +72,16 @@ pub fn source_of(row: &[u8], scanner: &mut Scanner) -> Result<[String; 2]> {
     let record = scanner.scan_bytes(row)?;
     Ok([field::DB, field::TABLE]
         .map(|name| record.metadata(name).and_then(Value::text).unwrap_or_default().into_owned()))
+}
+
+/// A captured record has its source's key, so there is a way to follow that.
+fn other_key(error: &anyhow::Error, record: &Record) -> anyhow::Error {
+    if record.metadata(field::TABLE).is_none() {
+        return bad!("{error}");
+    }
+    bad!(
+        "{error}. If the source's primary key has changed, read the table again with binlog-to-kafka --resnapshot: into a mirror after warehouse-admin drop, or else into a new table, under a new --job and the new --key"
+    )
 }
 
 /// The key columns of a table. All rows share them, except that `_by` lets each grouping have its own.
@@ -151,14 +160,7 @@ impl Changes {
         };
         if self.checked.0 != columns {
             let table_key = self.table_key.get_or_init(|| table_key_of(columns).to_vec());
-            require_key(&self.table_name, table_key, columns).map_err(|error| {
-    if record.metadata(field::TABLE).is_none() {
-        return bad!("{error}");
-    }
-    bad!(
-        "{error}. If the source's primary key has changed, read the table again with binlog-to-kafka --resnapshot: into a mirror after warehouse-admin drop, or else into a new table, under a new --job and the new --key"
-    )
-})?;
+            require_key(&self.table_name, table_key, columns).map_err(|error| other_key(&error, record))?;
             self.checked = (columns.to_vec(), key::names_json(columns));
         }
         Ok(declared.is_some_and(|declared| declared == columns))

@@ -7,11 +7,9 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::change::source_of;
-use super::change::{ALWAYS, Change};
+use super::change::{ALWAYS, Change, source_of};
 use super::changelog::{Changelog, TRUNCATE_LINE, write_difference};
-use super::embedded::decode;
-use super::embedded::{Meta, in_force, ordered_time, prefix, split_version_key, version_key};
+use super::embedded::{Meta, decode, in_force, ordered_time, prefix, split_version_key, version_key};
 use super::entry::{Entry, Order, State, Stored};
 use super::merge::Revision;
 use super::rules::Merging;

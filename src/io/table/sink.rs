@@ -6,21 +6,18 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::change::source_of;
-use super::change::{Change, Changes, TableKey, require_key};
+use super::change::{Change, Changes, TableKey, require_key, source_of};
 use super::changelog::Changelog;
 use super::embedded::{Meta, prefix};
 use super::publish::{Progress, Publication, job_key};
 use super::rules::Merging;
 use super::runs::{NamedChanges, RunWriter, Runs, UNKNOWN_NAMES};
-use super::schemas;
 use super::schemas::StagedSchemas;
-use super::{Rules, Table, expiry};
+use super::{Rules, Table, expiry, schemas};
 use crate::format::Batch;
 use crate::io::staging::Staging;
 use crate::io::{Address, Epoch, Pending, Place, Settings, Sink, Stock, Writer};
-use crate::record::Op;
-use crate::record::Scanner;
+use crate::record::{Op, Scanner};
 use crate::state::durable::{self, At};
 use crate::state::{Upkeep, View, frame};
 

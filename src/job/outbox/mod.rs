@@ -14,8 +14,7 @@ use super::checkpoint::{Checkpoint, JobFolder, Written};
 use crate::bad;
 use crate::format::Batch;
 use crate::io::rules::FirstLoad;
-use crate::io::{Address, Pending, Place, Settings, Sink, Target, Writer, refusals};
-use crate::io::{Claim, Offsets};
+use crate::io::{Address, Claim, Offsets, Pending, Place, Settings, Sink, Target, Writer, refusals};
 use crate::record::schema::Schemas;
 use crate::state::{Store, Txn, crash};
 

@@ -14,8 +14,7 @@ use jiff::civil::{self, DateTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 pub use period::{CLOCK_SKEW, EVENT_TIME_FIELDS, Period};
 
-use super::Padded;
-use super::{Value, excerpt};
+use super::{Padded, Value, excerpt};
 use crate::bad;
 
 /// Milliseconds since 1970-01-01 00:00 UTC.

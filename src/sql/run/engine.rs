@@ -7,8 +7,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::build::{self, Built, Constants};
-use super::feed::Feed;
-use super::feed::Progress;
+use super::feed::{Feed, Progress};
 use super::graph::{self, Context, Flow, Node};
 use super::manifest::Manifest;
 use super::migration::seeds::Seeds;

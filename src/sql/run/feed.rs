@@ -16,11 +16,9 @@ use super::rows::Slice;
 use super::screen::{Screen, Seen};
 use super::workers::Part;
 use crate::notice;
-use crate::record::time::Zone;
-use crate::record::time::{self, Millis};
+use crate::record::time::{self, Millis, Zone};
 use crate::sql::connect;
-use crate::sql::value::codec;
-use crate::sql::value::{self, Type};
+use crate::sql::value::{self, Type, codec};
 
 /// What a job keeps of a table.
 #[derive(Clone, Default, Serialize, Deserialize)]

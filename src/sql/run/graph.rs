@@ -1,10 +1,10 @@
 //! Operators joined by their inputs, each listed before those that it feeds.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::Result;
-use anyhow::bail;
+use anyhow::{Result, bail};
 
 use super::inbox::Inbox;
 use super::matches::Matches;

@@ -4,16 +4,14 @@
 //! them if it reads only tables that they do not, since the job has one position in each table. Any other edit
 //! needs `--full`. That includes a removal: a script that is cut short by mistake must not cost its job the state.
 
-use std::collections::BTreeSet;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::format_1;
 use super::manifest::Manifest;
 use super::mode::Mode;
-use super::reads;
+use super::{format_1, reads};
 use crate::notice;
 use crate::sql::plan::catalog::Table;
 use crate::sql::plan::identity::Identities;

@@ -7,8 +7,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::Result;
-use anyhow::{bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -17,12 +16,10 @@ use super::bare::{self, blank};
 use super::decode::{Decoded, Decoder};
 use super::reads::{Read, TimeUse};
 use crate::format::{self, Chunk, Format, Piece};
-use crate::job::Emitted;
-use crate::job::{MergedTables, Ruling};
+use crate::job::{Emitted, MergedTables, Ruling};
 use crate::notice;
-use crate::record::excerpt;
 use crate::record::time::Zone;
-use crate::record::{Op, Record, field};
+use crate::record::{Op, Record, excerpt, field};
 use crate::sql::connect::{Flow, Input};
 use crate::sql::plan::catalog::Table;
 use crate::sql::syntax::ast::ColumnSource;

@@ -2,15 +2,15 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::run::Eraser;
-use super::run::{self, Home, Listing, Run, RunFile, RunWriter};
+use super::run::{self, Eraser, Home, Listing, Run, RunFile, RunWriter};
 use super::share::Pool;
 use crate::record::time::{self, Millis};
 use crate::state::durable::{self, At};

@@ -1,10 +1,9 @@
 //! Takes back what one job wrote to one output.
 
 use anyhow::Result;
-use rtdw::io::Line;
 use rtdw::io::files::{Archive, TimeFolder};
 use rtdw::io::rules::Rules;
-use rtdw::io::{Address, Place, Stock, Target};
+use rtdw::io::{Address, Line, Place, Stock, Target};
 use rtdw::job::{Job, Plan, Product, grouped};
 use rtdw::record::time::Period;
 use rtdw::record::{Op, Record, Scanner, field};

@@ -4,8 +4,7 @@ use anyhow::{Result, bail};
 use rtdw::io::{Address, Place};
 use rtdw::job::{Replay, Since, Stage, Undo};
 use rtdw::record::same_name;
-use rtdw::record::time::EVENT_TIME_FIELDS;
-use rtdw::record::time::Zone;
+use rtdw::record::time::{EVENT_TIME_FIELDS, Zone};
 
 use super::refusal;
 use crate::graph::{Graph, Node};

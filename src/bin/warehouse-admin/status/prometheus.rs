@@ -54,9 +54,15 @@ pub fn render(status: &Status) -> String {
         }),
         ("unread_messages", "What a job has yet to read of a topic.", |(_, input)| input.unread_messages),
     ];
-    [ family("job", &status.jobs, |job| label("name", &job.name), &OF_JOBS),
-family("job", &status.slowest, |slowest| label("name", &slowest.job), &[("slowest", "1 if it holds its chain back most.", |_| Some(1))]),
-family("input", &inputs, of_input, &of_inputs),
+    [
+        family("job", &status.jobs, |job| label("name", &job.name), &OF_JOBS),
+        family(
+            "job",
+            &status.slowest,
+            |slowest| label("name", &slowest.job),
+            &[("slowest", "1 if it holds its chain back most.", |_| Some(1))],
+        ),
+        family("input", &inputs, of_input, &of_inputs),
         family(
             "stream",
             &status.streams,

@@ -9,16 +9,14 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::changelog::Relay;
-use super::merger;
 use super::rewrite::{TURN, commit_merged, give_way};
 use super::step::Step;
 use super::table::Remote;
 use super::truncate::truncate;
 use super::witness::{self, EMPTIED};
-use super::{Commit, Mark};
+use super::{Commit, Mark, merger};
 use crate::io::Epoch;
-use crate::io::rules::Engine;
-use crate::io::rules::Merging;
+use crate::io::rules::{Engine, Merging};
 use crate::io::spool::Spool;
 use crate::io::table::changelog::TRUNCATE_LINE;
 use crate::record::Bad;

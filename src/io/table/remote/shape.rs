@@ -9,10 +9,9 @@ use crate::bad;
 use crate::format::{Retyper, Retyping, Shape};
 use crate::io::Refusal;
 use crate::io::table::change::{Changes, TableKey};
-use crate::record::excerpt;
 use crate::record::key::{self, Rowkey};
 use crate::record::schema::Schemas;
-use crate::record::{Op, Record, Value, field};
+use crate::record::{Op, Record, Value, excerpt, field};
 
 /// TiDB takes rows of 6 MiB, HBase cells of 10 MiB, and older MySQL packets of 4 MiB.
 const MAX_ROW_BYTES: usize = 3 << 20;

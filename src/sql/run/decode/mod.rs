@@ -16,8 +16,7 @@ use unreadable::Unreadable;
 
 use super::rows::Rows;
 use crate::format::{self, Chunk, Filter, Format, Piece, Wanted};
-use crate::job::Sightings;
-use crate::job::{Emitted, Needs};
+use crate::job::{Emitted, Needs, Sightings};
 use crate::record::schema::Schema;
 use crate::record::time::Millis;
 use crate::record::{Bad, Column, Finder, Op, Record, Scanner, Value, excerpt, field};

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::format::{self, Chunk, Layout};
-use crate::io::{Address, Inputs, Link, Place, Positions, Reading, Settings, Step, Stock};
+use crate::format::{self, Layout};
+use crate::io::{Address, Inputs, Link, Place, Positions, Settings, Stock};
 use crate::job::{MergedTables, Sightings};
 use crate::record::Op;
 use crate::record::time::CLOCK_SKEW;
@@ -52,7 +52,7 @@ pub fn count_truncates(decoder: &Decoder, settings: &Settings) -> Result<u64> {
     };
     // Nearly always there is none, which shows without decoding a record.
     let mut may_have_one = false;
-    for_each_chunk(&address, settings, |chunk| {
+    Inputs::for_each_chunk(&address, settings, |chunk| {
         let has = |word: &[u8]| memchr::memmem::find(chunk.bytes(), word).is_some();
         may_have_one =
             matches!(chunk.origin.layout, Layout::Messages(..)) || has(b"RUNCATE") || has(b"runcate");
@@ -63,7 +63,7 @@ pub fn count_truncates(decoder: &Decoder, settings: &Settings) -> Result<u64> {
     let mut records = format::Decoder::default();
     let mut count = 0;
     let mut emptying = 0;
-    for_each_chunk(&address, settings, |chunk| {
+    Inputs::for_each_chunk(&address, settings, |chunk| {
         for piece in chunk.pieces().filter(|_| may_have_one) {
             // The run itself reports what is wrong with a record.
             let Ok(Some(record)) = records.decode(chunk, None, &piece) else { continue };
@@ -89,21 +89,4 @@ fn can_be_read_twice(address: &Address) -> bool {
     let start = address.server().and_then(|server| server.option("start"));
     (address.is_stream() && !matches!(start, Some("latest" | "group")))
         || (address.is_files() && address.can_be_reread())
-}
-
-/// Until `each` returns false.
-fn for_each_chunk(
-    address: &Address,
-    settings: &Settings,
-    mut each: impl FnMut(&Chunk) -> Result<bool>,
-) -> Result<()> {
-    let mut inputs = Inputs::open(std::slice::from_ref(address), &Reading::default(), settings)?;
-    let mut chunk = Chunk::default();
-    loop {
-        match inputs.fill(&mut chunk)? {
-            Step::CaughtUp | Step::Closed => return Ok(()),
-            Step::Chunk | Step::Part if !each(&chunk)? => return Ok(()),
-            _ => {}
-        }
-    }
 }

@@ -5,9 +5,8 @@ use smallvec::SmallVec;
 
 use crate::record::Padded;
 use crate::record::time::Zone;
-use crate::sql::plan::Aggregation;
 use crate::sql::plan::expr::Expr;
-use crate::sql::plan::{Aggregate, Function};
+use crate::sql::plan::{Aggregate, Aggregation, Function};
 use crate::sql::run::state::{
     Bag, Counts, Members, Region, Removal, Saving, Sequence, Stored, flagged, unflagged,
 };

@@ -2,21 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::anyhow;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use crate::record::excerpt;
 use crate::record::time::Zone;
-use crate::sql::plan::Field;
 use crate::sql::plan::expr::Expr;
-use crate::sql::plan::{Op, Plan, Shape};
+use crate::sql::plan::{Field, Op, Plan, Shape};
 use crate::sql::run::graph::{Mapper, Operator, Out};
 use crate::sql::run::matches::Matches;
 use crate::sql::run::rows::{Rows, Slice};
 use crate::sql::run::state::{Counted, Keyed, Space, State};
-use crate::sql::value::text_of;
 use crate::sql::value::time::{self, MILLI};
-use crate::sql::value::{Datum, Type, codec};
+use crate::sql::value::{Datum, Type, codec, text_of};
 
 /// A projection, a filter, a union, UNNEST, a window's bounds or the watermark.
 #[derive(Clone)]

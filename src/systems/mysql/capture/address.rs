@@ -4,14 +4,12 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Capture, OnDdl, Options, Origin, Selection, Start};
-use super::{Hiding, backlog};
+use super::{Capture, Hiding, OnDdl, Options, Origin, Selection, Start, backlog};
 use crate::format::{Format, choice};
 use crate::io::{
-    Abilities, Address, Holds, NamedSource, Place, Positions, Reading, Scheme, Server, Settings, Sink,
-    System, Target, Writer,
+    Abilities, Address, Holds, Link, NamedSource, Place, Positions, Reading, Scheme, Server, Settings, Sink,
+    Standing, System, Target, Writer,
 };
-use crate::io::{Link, Standing};
 use crate::systems::mysql;
 
 static SCHEME: Scheme = Scheme {

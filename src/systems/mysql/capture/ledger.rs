@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::hiding;
 use super::order::Order;
 use super::shapes::Shapes;
-use super::{Options, Origin};
+use super::{Options, Origin, hiding};
 use crate::systems::mysql::binlog::schema::{Catalog, Entry, Name};
 
 /// How far a table is read.

@@ -11,8 +11,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Progress;
-use super::ledger::{self, Ledger};
+use super::ledger::{self, Ledger, Progress};
 use super::log::Position;
 use super::records::Stamp;
 use crate::state::durable::{self, At};

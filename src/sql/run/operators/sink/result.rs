@@ -4,9 +4,8 @@ use anyhow::Result;
 
 use super::writer::{Outlet, Writer};
 use crate::job::Output;
-use crate::record::Op;
 use crate::record::time::Period;
-use crate::record::{Record, Scanner};
+use crate::record::{Op, Record, Scanner};
 use crate::sql::run::state::{Keyed, Saving, Space, State, Stored};
 use crate::sql::value::{Datum, codec};
 

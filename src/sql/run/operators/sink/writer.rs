@@ -1,18 +1,16 @@
 //! Spells a change for its output.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 
 use crate::bad;
 use crate::job::{Draft, Output};
-use crate::record::excerpt;
 use crate::record::time::Zone;
-use crate::record::{FieldStart, Object, Op, Scanner, field, key, write_string};
-use crate::record::{Record, Value};
-use crate::sql::connect::ID;
-use crate::sql::connect::{Flow, Style};
+use crate::record::{FieldStart, Object, Op, Record, Scanner, Value, excerpt, field, key, write_string};
+use crate::sql::connect::{Flow, ID, Style};
 use crate::sql::plan::refresh::Refresh;
 use crate::sql::value::{Datum, Type, csv, json, text_of};
 

@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::position::{Position, input_id};
-use crate::io::is_day;
-use crate::io::{Reading, Server};
+use crate::io::{Reading, Server, is_day};
 use crate::notice;
 use crate::record::time::{self, Millis, Zone};
 use crate::state::durable::{self, At};

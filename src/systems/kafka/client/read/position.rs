@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::io::{Positions, Server, Settings, Standing};
 use crate::record::time::Millis;
 use crate::systems::kafka::client::admin::Point;
-use crate::systems::kafka::client::cluster::Topic;
-use crate::systems::kafka::client::cluster::{Cluster, Places};
+use crate::systems::kafka::client::cluster::{Cluster, Places, Topic};
 use crate::systems::kafka::selection::{self, Selection};
 
 #[derive(Serialize, Deserialize)]

@@ -15,8 +15,7 @@ use crate::systems::mysql::capture::ledger::Progress;
 use crate::systems::mysql::capture::log::Place;
 use crate::systems::mysql::capture::preflight::{grant, is_denied};
 use crate::systems::mysql::capture::primary::{self};
-use crate::systems::mysql::capture::queries::quoted;
-use crate::systems::mysql::capture::queries::{bytes, literal, texts};
+use crate::systems::mysql::capture::queries::{bytes, literal, quoted, texts};
 use crate::systems::mysql::{Session, code, quote};
 
 const LOCK_WAIT_TIMEOUT: u16 = 1205;

@@ -16,14 +16,14 @@ use serde::Deserialize;
 use super::bounds::Bounds;
 use super::cursors::{Cursors, ENDLESS, Stop};
 use super::group::Group;
-use super::position::may_have_lost;
-use super::position::{Position, REMADE, cut_back, input_id};
+use super::position::{Position, REMADE, cut_back, input_id, may_have_lost};
 use super::run::Run;
 use super::translate::Translator;
 use super::truncate::Spotter;
 use crate::format::{Chunk, Options, Origin, Partition, Splitter};
-use crate::io::{Address, Offsets, Reading, Server, Settings, Shared, Source, Step};
-use crate::io::{expired_since, expired_start};
+use crate::io::{
+    Address, Offsets, Reading, Server, Settings, Shared, Source, Step, expired_since, expired_start,
+};
 use crate::notice;
 use crate::record::time::Zone;
 use crate::systems::kafka::client::admin::Point;
